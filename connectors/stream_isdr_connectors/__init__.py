@@ -1,0 +1,1 @@
+"""Sources, sinks and payload formats. The core finds them by URL scheme, through entry points."""

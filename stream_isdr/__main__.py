@@ -1,0 +1,4 @@
+from stream_isdr.cli import main
+
+if __name__ == "__main__":
+    main()

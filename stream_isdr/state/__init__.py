@@ -1,0 +1,1 @@
+"""Saved state: its format, and the directory that holds it for files and pipes."""

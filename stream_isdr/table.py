@@ -1,0 +1,106 @@
+"""Records in columns: the form in which batches travel between readers, encoders, learners and writers."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_isdr.errors import DataError
+
+# A NumPy array, a list or an Arrow array. Text stays text until an encoder asks for numbers, so that what a cell
+# means never depends on the cells around it.
+Column: TypeAlias = Any
+Record: TypeAlias = Mapping[Any, Any]
+
+_SCALARS = frozenset({float, int, str, bool, type(None)})
+
+
+def is_arrow(column: Column) -> bool:
+    return type(column).__module__.startswith("pyarrow")
+
+
+def as_list(column: Column) -> list[Any]:
+    """The column's cells as Python objects."""
+    if isinstance(column, np.ndarray):
+        # Nanosecond times would come out as plain integers.
+        return list(column) if column.dtype.kind == "M" else column.tolist()  # type: ignore[no-any-return]
+    return column.to_pylist() if is_arrow(column) else list(column)  # type: ignore[no-any-return]
+
+
+def take(column: Column, rows: NDArray[np.integer[Any]]) -> Column:
+    if isinstance(column, list):
+        return [column[row] for row in rows.tolist()]
+    return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
+
+
+def flatten(record: Record, prefix: str = "") -> dict[str, Any]:
+    """Name nested values by dotted path, and the items of lists by their index.
+
+    >>> flatten({"a": {"b": 1}, "c": [2, 3]})
+    {'a.b': 1, 'c.0': 2, 'c.1': 3}
+    """
+    flat = {}
+    for name, value in record.items():
+        if type(value) in _SCALARS or not isinstance(value, Mapping | list | tuple | np.ndarray):
+            flat[f"{prefix}{name}"] = value
+        else:
+            flat.update(flatten(value if isinstance(value, Mapping) else dict(enumerate(value)), f"{prefix}{name}."))
+    return flat
+
+
+class Table:
+    """Flat records with the same length in every column. A field that a record lacks is `None`."""
+
+    def __init__(self, columns: Mapping[str, Column], length: int | None = None) -> None:
+        self._columns = dict(columns)
+        self._records: Sequence[Record] | None = None
+        self.names = list(columns)
+        self._length = len(next(iter(columns.values()), ())) if length is None else length
+        for name, column in columns.items():
+            if len(column) != self._length:
+                raise DataError(f"column {name!r} has {len(column)} values where {self._length} are expected")
+
+    @classmethod
+    def from_records(cls, records: Sequence[Record]) -> "Table":
+        """Columns are built on demand, so that many rare field names cost no more than their records."""
+        names = dict.fromkeys(chain.from_iterable(records))
+        kinds = set(map(type, chain.from_iterable([record.values() for record in records])))
+        if not (kinds <= _SCALARS and all(type(name) is str for name in names)):
+            records = [flatten(record) for record in records]
+            names = dict.fromkeys(chain.from_iterable(records))
+        table = cls({}, len(records))
+        table._records, table.names = records, list(names)
+        return table
+
+    @classmethod
+    def concatenate(cls, tables: Iterable["Table"]) -> "Table":
+        """For samples: it goes through records, which is too slow for whole streams."""
+        return cls.from_records([record for table in tables for record in table.records()])
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self._columns:
+            if self._records is None:
+                return [None] * self._length
+            self._columns[name] = [record.get(name) for record in self._records]
+        return self._columns[name]
+
+    def records(self) -> Sequence[Record]:
+        if self._records is not None:
+            return self._records
+        if not self.names:
+            return [{} for _ in range(self._length)]
+        rows = zip(*(as_list(self[name]) for name in self.names), strict=True)
+        return [dict(zip(self.names, row, strict=True)) for row in rows]
+
+    def take(self, rows: NDArray[np.integer[Any]]) -> "Table":
+        if self._records is not None:
+            return Table.from_records(take(list(self._records), rows))
+        return Table({name: take(column, rows) for name, column in self._columns.items()}, len(rows))
+
+    def head(self, count: int) -> "Table":
+        return self if count >= self._length else self.take(np.arange(count))

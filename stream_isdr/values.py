@@ -1,0 +1,104 @@
+"""What a cell means as a number or a category. Each batch function agrees with its single twin, cell by cell."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_isdr.table import Column, as_list, is_arrow
+
+T = TypeVar("T")
+Floats = NDArray[np.float64]
+
+MISSING_WORDS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "<NA>", "NaT"})
+
+_TRUTH = {"true": 1.0, "false": 0.0}
+_WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+
+
+def as_number(value: Any) -> float:
+    """A finite float, or NaN for whatever is not one.
+
+    >>> [as_number(value) for value in (1, " 2.5", "TRUE", None, "inf", "broken")]
+    [1.0, 2.5, 1.0, nan, nan, nan]
+    """
+    if isinstance(value, str):
+        # Python alone reads "2024_01" as a number, and typography has a minus sign of its own.
+        value = "" if "_" in value else _TRUTH.get(value.strip().lower(), value.replace("\N{MINUS SIGN}", "-"))
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+    return number if math.isfinite(number) else math.nan
+
+
+def as_numbers(column: Column) -> Floats:
+    """A float per cell; NaN or infinite for whatever is not a finite number. It may be the column itself."""
+    if is_arrow(column):
+        try:
+            return column.cast("float64", safe=False).to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+        except (ValueError, NotImplementedError):
+            return map_cells(as_number, column, np.float64)
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        return column.astype(np.float64, copy=False)
+    cells = column if isinstance(column, list) else as_list(column)
+    if set(map(type, cells)) <= {float, int, bool, type(None)}:
+        try:
+            return np.array(cells, np.float64)
+        except OverflowError:
+            pass
+    return np.fromiter(map(as_number, cells), np.float64, len(cells))
+
+
+def as_category(value: Any) -> str | None:
+    """A category's name, or `None` if missing. It is the value's text, so that a CSV cell equals its JSON twin.
+
+    >>> [as_category(value) for value in (1, 1.0, "1", "1.0", True, "TRUE", " a ", "None", None, float("nan"))]
+    ['1', '1', '1', '1', 'true', 'true', 'a', 'None', None, None]
+    """
+    if value is None:
+        return None
+    if isinstance(value, float | np.floating):
+        if not math.isfinite(value):
+            return None
+        return str(int(value)) if value.is_integer() else repr(float(value))
+    text = (value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)).strip()
+    if text in MISSING_WORDS:
+        return None
+    if text.lower() in _TRUTH:
+        return text.lower()
+    whole = text[-1] == "0" and _WHOLE_WITH_POINT.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def as_key(value: Any) -> str | None:
+    """Like `as_category`, except that text is taken as it is: a sensor may well be called "NA"."""
+    return (value.strip() or None) if isinstance(value, str) else as_category(value)
+
+
+def distinct(column: Column) -> tuple[list[Any], NDArray[np.integer[Any]]]:
+    """The column's different cells in order of first appearance, and each cell's index among them."""
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        import pyarrow as pa
+
+        column = pa.array(column.astype(np.float64) if column.dtype.kind == "f" else column)
+    if is_arrow(column):
+        coded = column.combine_chunks() if hasattr(column, "chunks") else column
+        coded = coded.dictionary_decode() if hasattr(coded, "dictionary") else coded
+        coded = coded.dictionary_encode(null_encoding="encode")
+        return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+    cells = column if isinstance(column, list) else as_list(column)
+    kinds = set(map(type, cells))
+    if not (kinds <= {str, bytes, int, float, type(None)} or kinds <= {str, bool, type(None)}):
+        return cells, np.arange(len(cells))  # True equals 1 in a dict, and other objects may have no hash
+    index = {cell: number for number, cell in enumerate(dict.fromkeys(cells))}
+    return list(index), np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
+
+
+def map_cells(function: Callable[[Any], Any], column: Column, dtype: Any = object) -> NDArray[Any]:
+    """`function` of every cell, called once for each different one."""
+    cells, index = distinct(column)
+    return np.fromiter(map(function, cells), dtype, len(cells))[index]
