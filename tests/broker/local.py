@@ -1,0 +1,132 @@
+"""Apache's own jars, run on the local JDK."""
+
+import base64
+import hashlib
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from pathlib import Path
+from typing import ClassVar
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stream-isdr"
+
+_POM = Path(__file__).with_name("pom.xml")
+_START_SECONDS = 180
+
+
+class NoBroker(Exception):
+    """This machine cannot run a broker."""
+
+
+def free_ports(count):
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [each.getsockname()[1] for each in sockets]
+    for each in sockets:
+        each.close()
+    return ports
+
+
+def jars():
+    folder = CACHE / f"kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:12]}"
+    if not shutil.which("java") or not (folder.exists() or shutil.which("mvn")):
+        raise NoBroker("running Kafka without Docker needs Java 17 or later and Maven")
+    if not folder.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            command = ["mvn", "-qB", "-f", _POM, "dependency:copy-dependencies", f"-DoutputDirectory={scratch}/jars"]
+            done = subprocess.run(command, capture_output=True, text=True)
+            if done.returncode:
+                raise NoBroker(f"Maven could not fetch Kafka: {done.stdout[-500:]}")
+            if not folder.exists():
+                Path(scratch, "jars").rename(folder)
+    return folder
+
+
+class LocalBroker:
+    """One node on loopback. `secure` is a PEM file with a key and certificate, for a SASL_SSL listener as well."""
+
+    SINGLE_NODE: ClassVar = {
+        "offsets.topic.replication.factor": 1,
+        "offsets.topic.num.partitions": 1,
+        "transaction.state.log.replication.factor": 1,
+        "transaction.state.log.min.isr": 1,
+        "transaction.state.log.num.partitions": 1,
+        "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
+        "group.initial.rebalance.delay.ms": 0,
+        "group.min.session.timeout.ms": 1000,
+        "log.cleaner.backoff.ms": 1000,
+    }
+    USER, PASSWORD = "sensor", "correct-horse-battery"
+
+    def __init__(self, folder=None, port=None, secure=None):
+        self._jars = jars()
+        self.folder = Path(folder or tempfile.mkdtemp(prefix="isdr-kafka-"))
+        self.folder.mkdir(parents=True, exist_ok=True)
+        spare, controller, secure_port = free_ports(3)
+        self.address, self.secure_address = f"127.0.0.1:{port or spare}", f"127.0.0.1:{secure_port}"
+        self.process = None
+        settings = {
+            **self.SINGLE_NODE,
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://127.0.0.1:{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "controller.quorum.bootstrap.servers": f"127.0.0.1:{controller}",
+            "log.dirs": (self.folder / "data").as_posix(),
+            "log.cleaner.dedupe.buffer.size": 1 << 23,
+            "broker.heartbeat.interval.ms": 500,
+        }
+        if secure:
+            settings["listeners"] += f",SASL_SSL://{self.secure_address}"
+            settings["ssl.keystore.type"] = "PEM"
+            settings["ssl.keystore.location"] = secure.as_posix()
+            settings["sasl.enabled.mechanisms"] = "PLAIN,SCRAM-SHA-512"
+            for mechanism, module in {
+                "plain": f'plain.PlainLoginModule required user_{self.USER}="{self.PASSWORD}"',
+                "scram-sha-512": "scram.ScramLoginModule required",
+            }.items():
+                key = f"listener.name.sasl_ssl.{mechanism}.sasl.jaas.config"
+                settings[key] = f"org.apache.kafka.common.security.{module};"
+        self._properties = self.folder / "server.properties"
+        self._properties.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+
+    def _java(self, *arguments):
+        options = ["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dlog4j2.level=INFO"]
+        return ["java", *options, "-cp", str(self._jars / "*"), *map(str, arguments)]
+
+    def start(self, detach=False):
+        if not (self.folder / "data").exists():
+            cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+            user = f"--add-scram=SCRAM-SHA-512=[name={self.USER},password={self.PASSWORD}]"
+            arguments = ["format", "--standalone", f"--cluster-id={cluster}", user, "-c", self._properties]
+            done = subprocess.run(self._java("kafka.tools.StorageTool", *arguments), capture_output=True, text=True)
+            if done.returncode:
+                raise NoBroker(f"Java could not format Kafka's storage: {done.stderr[-500:]}")
+        log = self.folder / "server.log"
+        with log.open("w") as output:
+            command = self._java("kafka.Kafka", self._properties)
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=detach
+            )
+        deadline = time.monotonic() + _START_SECONDS
+        while "Kafka Server started" not in log.read_text():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.kill()
+                raise NoBroker(f"Kafka did not start on {self.address}; see {log}")
+            time.sleep(0.1)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder)
