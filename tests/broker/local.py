@@ -37,10 +37,10 @@ def jars():
     if not folder.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            command = ["mvn", "-qB", "-f", _POM, "dependency:copy-dependencies", f"-DoutputDirectory={scratch}/jars"]
-            done = subprocess.run(command, capture_output=True, text=True)
+            goal = ["dependency:copy-dependencies", f"-DoutputDirectory={scratch}/jars"]
+            done = subprocess.run(["mvn", "-q", "-B", "-f", _POM, *goal], capture_output=True, text=True)
             if done.returncode:
-                raise NoBroker(f"Maven could not fetch Kafka: {done.stdout[-500:]}")
+                raise NoBroker(f"Maven could not fetch Kafka: {done.stdout[:500]}")
             if not folder.exists():
                 Path(scratch, "jars").rename(folder)
     return folder
