@@ -1,10 +1,7 @@
 """Sparse bit codes for streams, which never change as the data outgrows its range."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from stream_isdr.api import *  # noqa: F403
+from typing import Any
 
 # Names load on first use, so that importing the package costs nothing.
 _HOMES = {

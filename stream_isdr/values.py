@@ -2,15 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_isdr.table import Column, as_list, is_arrow
 
-T = TypeVar("T")
 Floats = NDArray[np.float64]
 
 MISSING_WORDS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "<NA>", "NaT"})
@@ -59,7 +58,7 @@ def as_category(value: Any) -> str | None:
     >>> [as_category(value) for value in (1, 1.0, "1", "1.0", True, "TRUE", " a ", "None", None, float("nan"))]
     ['1', '1', '1', '1', 'true', 'true', 'a', 'None', None, None]
     """
-    if value is None:
+    if value is None or isinstance(value, dict | list):
         return None
     if isinstance(value, float | np.floating):
         if not math.isfinite(value):
@@ -101,4 +100,34 @@ def distinct(column: Column) -> tuple[list[Any], NDArray[np.integer[Any]]]:
 def map_cells(function: Callable[[Any], Any], column: Column, dtype: Any = object) -> NDArray[Any]:
     """`function` of every cell, called once for each different one."""
     cells, index = distinct(column)
-    return np.fromiter(map(function, cells), dtype, len(cells))[index]
+    results: NDArray[Any] = np.fromiter(map(function, cells), dtype, len(cells))[index]
+    return results
+
+
+def plain(value: Any) -> Any:
+    """The same value as data that can be saved."""
+    if isinstance(value, np.datetime64):
+        return str(value.astype("datetime64[us]"))
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, Mapping):
+        return {str(name): plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple | range | np.ndarray):
+        return [plain(item) for item in value]
+    if type(value) is int:
+        return value if abs(value) < 2**63 else str(value)
+    return value if value is None or type(value) in (float, str, bool) else as_category(value)
+
+
+def name_words(name: str) -> list[str]:
+    """The words of a field's own name, without its path.
+
+    >>> name_words("tags.sensorID"), name_words(" Created_at")
+    (['sensor', 'id'], ['created', 'at'])
+    """
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[^\W_][^\W_A-Z]*", name.rpartition(".")[2])]
+
+
+def name_key(name: str) -> str:
+    """Equal for names that differ only in letter case, or in spaces for underscores."""
+    return "_".join(name.casefold().split())

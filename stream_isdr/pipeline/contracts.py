@@ -88,6 +88,10 @@ class Source(ABC):
 class Sink(ABC):
     """Takes a pipeline's outputs, or its rejects."""
 
+    # Of the encoder, if the task has one. The loop sets them before the first write.
+    width: int | None = None
+    fingerprint: str | None = None
+
     def __init__(self, url: str, config: Config, *, for_rejects: bool = False) -> None:
         self.url, self.config, self.for_rejects = url, config, for_rejects
 

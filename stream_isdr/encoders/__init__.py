@@ -1,0 +1,1 @@
+"""Encoders of single fields and of whole records."""

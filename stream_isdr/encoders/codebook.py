@@ -1,0 +1,76 @@
+"""A bounded cache of codes by bucket, for single and batch calls alike."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_isdr.lanes import Lanes
+from stream_isdr.sdr import SDR, Indices
+
+_MAX_CACHED_BITS = 1 << 20
+_MAX_PATTERNS = 4096
+_NEIGHBOURS = 128
+_HASHED_AT_ONCE = 1 << 13  # bits: the temporary arrays then stay in the processor's cache
+
+
+class Codebook:
+    """Bucket `b` is kept in row `b mod capacity`, so a miss costs the hashing of one code and nothing more."""
+
+    def __init__(self, lanes: Lanes, compute: Callable[[NDArray[np.int64]], Indices]) -> None:
+        self._lanes, self._compute = lanes, compute
+        capacity = min(1 << 15, _MAX_CACHED_BITS >> (lanes.set_bits - 1).bit_length())
+        self._mask = capacity - 1
+        # Zeroed memory costs nothing until it is used. Bucket 0 would pass for cached, so it starts mistagged.
+        self._rows = np.zeros((capacity, lanes.set_bits), lanes.dtype)
+        self._tags = np.zeros(capacity, np.int64)
+        self._tags[0] = 1
+        self._patterns: dict[int, SDR] = {}
+        self._last_miss = 0
+        self._lock = threading.Lock()
+
+    def one(self, bucket: int) -> SDR:
+        pattern = self._patterns.get(bucket)
+        if pattern is None:
+            with self._lock:
+                if self._tags[bucket & self._mask] != bucket:
+                    # A drifting value will want its neighbours next, and they cost little more than one.
+                    drifting = abs(bucket - self._last_miss) < 2 * _NEIGHBOURS
+                    self._fill(bucket + (np.arange(-_NEIGHBOURS, _NEIGHBOURS) if drifting else np.arange(1)))
+                    self._last_miss = bucket
+                pattern = self._lanes.frozen(self._rows[bucket & self._mask])
+            remember(self._patterns, bucket, pattern)
+        return pattern
+
+    def many(self, buckets: NDArray[np.int64], out: Indices) -> None:
+        low, high = int(buckets.min()), int(buckets.max())
+        if high - low < len(buckets) // 4:  # few different buckets: check the cache once for each
+            stretch = np.empty((high - low + 1, out.shape[1]), out.dtype)
+            self.many(np.arange(low, high + 1), stretch)
+            stretch.take(buckets - low if low else buckets, axis=0, out=out, mode="clip")
+            return
+        places = buckets & self._mask
+        with self._lock:
+            self._rows.take(places, axis=0, out=out, mode="clip")
+            stale = np.flatnonzero(self._tags.take(places) != buckets)
+            if len(stale):
+                wanted, index = np.unique(buckets[stale], return_inverse=True)
+                out[stale] = self._fill(wanted)[index]
+
+    def _fill(self, buckets: NDArray[np.int64]) -> Indices:
+        step = max(1, _HASHED_AT_ONCE // self._lanes.set_bits)
+        codes = np.concatenate([self._compute(buckets[start : start + step]) for start in range(0, len(buckets), step)])
+        places = buckets & self._mask
+        self._tags[places] = buckets
+        kept = self._tags[places] == buckets  # of two that want one row, the tag says which has it
+        self._rows[places[kept]] = codes[kept]
+        return codes
+
+
+def remember(cache: dict[Any, Any], key: Any, value: Any) -> None:
+    """Add to a cache that starts afresh whenever it is full."""
+    if len(cache) >= _MAX_PATTERNS:
+        cache.clear()
+    cache[key] = value

@@ -1,0 +1,49 @@
+"""Encoders by the `type` that names them in settings."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any
+
+from stream_isdr.encoders.base import Encoder
+from stream_isdr.encoders.category import CategoryEncoder
+from stream_isdr.encoders.mixed import MixedEncoder
+from stream_isdr.encoders.scalar import ScalarEncoder
+from stream_isdr.errors import ConfigError
+from stream_isdr.settings import suggest
+
+BUILT_IN: tuple[type[Encoder], ...] = (ScalarEncoder, CategoryEncoder, MixedEncoder)
+
+
+def encoder_types() -> dict[str, type[Encoder]]:
+    """The built-in encoders, and every other subclass of `Encoder` that is imported or installed and names a `type`."""
+    _load_plugins()
+    kinds, found = [Encoder], {}
+    for kind in kinds:
+        kinds.extend(kind.__subclasses__())
+        if "type" in vars(kind):
+            found[kind.type] = kind
+    return found | {kind.type: kind for kind in BUILT_IN}
+
+
+@cache
+def _load_plugins() -> None:
+    for entry in entry_points(group="stream_isdr.encoders"):
+        entry.load()
+
+
+def build(settings: Mapping[str, Any], path: str = "") -> Encoder:
+    """An encoder from its table of settings. `path` is the table's key, for messages."""
+    arguments = dict(settings)
+    name = arguments.pop("type", None)
+    kinds = {kind.type: kind for kind in BUILT_IN}
+    kinds = kinds if isinstance(name, str) and name in kinds else encoder_types()
+    try:
+        if not isinstance(name, str) or name not in kinds:
+            problem = "not given" if name is None else f"no encoder is called {name!r}"
+            raise ConfigError(f"type: {problem}; {suggest(str(name or ''), kinds)}")
+        return kinds[name](**arguments)
+    except ConfigError as error:
+        raise ConfigError(f"{path}.{error}" if path else str(error)) from None
+    except TypeError as error:  # a required argument is absent
+        raise ConfigError(f"{path or name}: {str(error).partition('() ')[2] or error}") from None

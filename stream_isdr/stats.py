@@ -1,0 +1,238 @@
+"""Running statistics in bounded memory, with the same result however the values are batched."""
+
+import math
+from array import array
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_isdr.values import Floats
+
+# Values are folded in whenever a block is full, never at the end of a batch, so that batching cannot change rounding.
+_BLOCK = 4096
+_SKETCH_STRIDE = 8
+MAX_NAMES = 1024
+MAX_NAME_LENGTH = 256
+
+
+class Moments(NamedTuple):
+    """`mean` and the sums of powers are in units of `2 ** exponent`, so that neither squares nor cubes overflow."""
+
+    n: int = 0
+    exponent: int = 0
+    mean: float = 0.0
+    squares: float = 0.0
+    cubes: float = 0.0
+
+    @classmethod
+    def of(cls, ascending: Floats) -> "Moments":
+        largest = max(-ascending[0], ascending[-1])
+        exponent = math.frexp(largest or math.ulp(0))[1]
+        scaled = np.ldexp(ascending, -exponent)
+        middle = scaled[len(scaled) // 2]  # measured from here, a constant has no variance at all
+        scaled -= middle
+        offset = scaled.mean()
+        scaled -= offset
+        squares = scaled * scaled
+        return cls(len(scaled), exponent, float(middle + offset), float(squares.sum()), float((squares * scaled).sum()))
+
+    def merge(self, other: "Moments") -> "Moments":
+        """Chan, Golub and LeVeque's pairwise update, with Pébay's term for the third moment."""
+        if not self.n:
+            return other
+        exponent = max(self.exponent, other.exponent)
+        a, b = self._in_units(exponent), other._in_units(exponent)
+        n, gap = a.n + b.n, b.mean - a.mean
+        squares = a.squares + b.squares + gap * gap * (a.n * b.n / n)
+        cubes = a.cubes + b.cubes + gap * gap * gap * (a.n * b.n * (a.n - b.n) / n**2)
+        cubes += 3 * gap * (a.n * b.squares - b.n * a.squares) / n
+        return Moments(n, exponent, a.mean + gap * (b.n / n), squares, cubes)
+
+    def _in_units(self, exponent: int) -> "Moments":
+        shift = self.exponent - exponent
+        return Moments(self.n, exponent, *(math.ldexp(self[2 + k], (k + 1) * shift) for k in range(3)))
+
+
+class _Summary(NamedTuple):
+    moments: Moments = Moments()
+    missing: int = 0
+    beyond: int = 0
+    minimum: float = math.nan
+    maximum: float = math.nan
+
+
+class NumberStats:
+    """Statistics of finite numbers; anything else counts as `missing`. Without values, the rest are NaN.
+
+    >>> stats = NumberStats()
+    >>> stats.update_many(np.array([1, 2, math.nan, math.inf, 3]))
+    >>> stats.count, stats.missing, stats.mean, stats.variance, stats.quantile(0.5)
+    (3, 2, 2.0, 1.0, 2.0)
+    """
+
+    def __init__(self) -> None:
+        self.bounds = (-math.inf, math.inf)  # what `beyond_range` is counted against
+        self._pending = array("d")
+        self._folded = _Summary()
+        # Level `k` holds sorted values of weight `_SKETCH_STRIDE * 2 ** k`; two at one level merge into the next.
+        self._sketch: list[Floats | None] = []
+        self._blocks = 0
+        self._cached = (-1, self._folded)
+
+    def update(self, number: float) -> None:
+        pending = self._pending
+        pending.append(number)
+        if len(pending) == _BLOCK:
+            self._fold()
+
+    def update_many(self, numbers: Floats) -> None:
+        start = 0
+        while start < len(numbers):
+            part = numbers[start : start + _BLOCK - len(self._pending)]
+            self._pending.frombytes(part.tobytes())
+            start += len(part)
+            if len(self._pending) == _BLOCK:
+                self._fold()
+
+    @property
+    def count(self) -> int:
+        return self._summary().moments.n
+
+    @property
+    def missing(self) -> int:
+        return self._summary().missing
+
+    @property
+    def beyond_range(self) -> int:
+        """How many values lay outside the declared or calibrated range."""
+        return self._summary().beyond
+
+    @property
+    def minimum(self) -> float:
+        return self._summary().minimum
+
+    @property
+    def maximum(self) -> float:
+        return self._summary().maximum
+
+    @property
+    def mean(self) -> float:
+        moments = self._summary().moments
+        return math.ldexp(moments.mean, moments.exponent) if moments.n else math.nan
+
+    @property
+    def variance(self) -> float:
+        """The sample variance, with `count - 1` as its divisor."""
+        return self._spread(power=2)
+
+    @property
+    def std(self) -> float:
+        return self._spread(power=1)
+
+    @property
+    def skewness(self) -> float:
+        """The third standardised moment, with no correction for bias."""
+        n, _, _, squares, cubes = self._summary().moments
+        return (math.sqrt(n) * cubes / squares**1.5 if squares else 0.0) if n else math.nan
+
+    def quantile(self, q: float) -> float:
+        """Exact for the first 4,095 values; later, a value whose rank is within about 0.5% of `q`."""
+        if not 0 <= q <= 1:
+            raise ValueError(f"q: expected 0 to 1, got {q}")
+        recent = self._ascending()
+        if q in (0, 1) or not self.count:
+            return self.maximum if q else self.minimum
+        levels = [(level, _SKETCH_STRIDE << k) for k, level in enumerate(self._sketch) if level is not None]
+        if not levels:
+            return float(np.quantile(recent / 2, q) * 2)  # halved, so that no gap overflows
+        values = np.concatenate([recent, *(level for level, _ in levels)])
+        weights = np.concatenate([np.ones(len(recent)), *(np.full(len(level), weight) for level, weight in levels)])
+        return float(np.quantile(values, q, weights=weights, method="inverted_cdf"))
+
+    def _spread(self, power: int) -> float:
+        n, exponent, _, squares, _ = self._summary().moments
+        scaled = (squares / max(1, n - 1)) ** (power / 2) if n else math.nan
+        with np.errstate(over="ignore"):
+            return float(np.ldexp(scaled, power * exponent))
+
+    def _ascending(self) -> Floats:
+        pending = np.array(self._pending)
+        values: Floats = pending[np.isfinite(pending)]
+        values.sort()
+        return values
+
+    def _including(self, ascending: Floats) -> _Summary:
+        old = self._folded
+        missing = old.missing + len(self._pending) - len(ascending)
+        if not len(ascending):
+            return old._replace(missing=missing)
+        inside = ascending.searchsorted(self.bounds[1], "right") - ascending.searchsorted(self.bounds[0])
+        return _Summary(
+            old.moments.merge(Moments.of(ascending)),
+            missing,
+            old.beyond + len(ascending) - int(inside),
+            float(np.fmin(old.minimum, ascending[0])),
+            float(np.fmax(old.maximum, ascending[-1])),
+        )
+
+    def _summary(self) -> _Summary:
+        version = hash((self._blocks, len(self._pending), self.bounds))
+        if self._cached[0] != version:
+            self._cached = (version, self._including(self._ascending()))
+        return self._cached[1]
+
+    def _fold(self) -> None:
+        ascending = self._ascending()
+        self._folded = self._including(ascending)
+        self._pending = array("d")
+        self._blocks += 1
+        # The values kept vary from block to block, so that errors cancel and rare values still get their turn.
+        turn = self._blocks * 0x9E3779B97F4A7C15 % 2**64 >> 16
+        carried = ascending[(turn >> 45) :: _SKETCH_STRIDE].copy()
+        for k, level in enumerate(self._sketch):
+            if level is None:
+                self._sketch[k] = carried
+                return
+            carried = np.sort(np.concatenate([level, carried]))[(turn >> k & 1) :: 2].copy()
+            self._sketch[k] = None
+        self._sketch.append(carried)
+
+    def state(self) -> dict[str, Any]:
+        folded = self._folded._asdict() | {"moments": self._folded.moments._asdict()}
+        pending = np.nan_to_num(np.array(self._pending), nan=math.inf, posinf=math.inf, neginf=math.inf)
+        return {**folded, "pending": pending, "sketch": list(self._sketch), "blocks": self._blocks}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._folded = _Summary(Moments(**state["moments"]), *(state[name] for name in _Summary._fields[1:]))
+        self._pending = array("d", state["pending"].tobytes())
+        self._sketch, self._blocks = list(state["sketch"]), state["blocks"]
+        self._cached = (-1, self._folded)
+
+
+class CategoryStats:
+    """How many categories were given or missing, with exact `counts` for the first 1,024 different ones."""
+
+    def __init__(self) -> None:
+        self.count = self.missing = 0
+        self.counts: dict[str, int] = {}
+
+    def update(self, name: str | None, times: int = 1) -> None:
+        if name is None:
+            self.missing += times
+            return
+        self.count += times
+        if name in self.counts:
+            self.counts[name] += times
+        elif len(self.counts) < MAX_NAMES and len(name) <= MAX_NAME_LENGTH:
+            self.counts[name] = times
+
+    def update_many(self, names: Iterable[str | None], times: Iterable[int]) -> None:
+        for name, count in zip(names, times, strict=True):
+            self.update(name, count)
+
+    def state(self) -> dict[str, Any]:
+        return {"count": self.count, "missing": self.missing, "counts": dict(self.counts)}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.count, self.missing, self.counts = state["count"], state["missing"], dict(state["counts"])
