@@ -1,0 +1,120 @@
+"""Reading and replacing the text cells of a table, whether it holds records or Arrow columns."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_isdr.table import Column, Table
+from stream_isdr.values import as_number, as_numbers
+from stream_isdr_connectors.formats.records import FlatRecords
+
+
+def is_text(column: Column) -> bool:
+    return str(getattr(column, "type", "")) == "string"
+
+
+def text_bytes(column: Column) -> bytes:
+    """All the text of an Arrow column, run together. It may include that of neighbouring rows."""
+    data = column.buffers()[2]
+    return data.to_pybytes() if data else b""
+
+
+def text_column(cells: Sequence[str]) -> Column:
+    """`pyarrow.array` would import pandas, which takes longer than a small file does."""
+    import pyarrow as pa
+
+    data = "".join(cells).encode()
+    lengths = map(len, cells if data.isascii() else map(str.encode, cells))
+    offsets = np.zeros(len(cells) + 1, np.int32)
+    np.cumsum(np.fromiter(lengths, np.int32, len(cells)), out=offsets[1:])
+    return pa.StringArray.from_buffers(len(cells), pa.py_buffer(offsets), pa.py_buffer(data))
+
+
+def distinct_cells(table: Table, names: Collection[str], rows: int | None = None) -> dict[str, list[Any]]:
+    """The different cells of those columns that may hold text, in order. `rows` looks no further if it finds any."""
+    if not isinstance(table, FlatRecords):
+        columns = {name: table[name] for name in names if is_text(table[name])}
+        return {name: column.unique()[:rows].to_pylist() for name, column in columns.items()}
+    found: dict[str, dict[Any, None]] = defaultdict(dict)
+    wanted = set(names)
+    for record in table.records() if wanted else ():
+        for name in record.keys() & wanted:
+            found[name][record[name]] = None
+            if len(found[name]) == rows:
+                wanted.remove(name)
+    return {name: list(found[name]) for name in names if name in found}
+
+
+def replace_cells(table: Table, replacements: Mapping[str, Mapping[Any, Any]]) -> Table:
+    """Replace cells by column and old value. Records are changed in place."""
+    replacements = {name: cells for name, cells in replacements.items() if cells}
+    if not replacements:
+        return table
+    if isinstance(table, FlatRecords):
+        records: Any = table.records()
+        for record in records:
+            for name in record.keys() & replacements.keys():
+                record[name] = replacements[name].get(record[name], record[name])
+        return FlatRecords(records, table.names)
+    columns = {}
+    for name, cells in replacements.items():
+        coded = table[name].dictionary_encode()
+        columns[name] = text_column([cells.get(cell, cell) for cell in coded.dictionary.to_pylist()]).take(
+            coded.indices
+        )
+    return with_columns(table, columns)
+
+
+def with_columns(table: Table, columns: Mapping[str, Column]) -> Table:
+    return Table({name: columns.get(name, table[name]) for name in table.names}, len(table)) if columns else table
+
+
+class Sentinels:
+    """The values declared missing. A number stands for all its spellings: -127 is also "-127.0"."""
+
+    def __init__(self, declared: Sequence[str | float]) -> None:
+        self.texts = {value.strip() for value in declared if isinstance(value, str)}
+        numbers = {as_number(value) for value in declared if str(value).lower() not in ("true", "false")}
+        self._numbers = {number for number in numbers if number == number}
+
+    def __bool__(self) -> bool:
+        return bool(self.texts or self._numbers)
+
+    def __contains__(self, cell: Any) -> bool:
+        if type(cell) is not str:
+            return type(cell) is not bool and cell in self._numbers
+        text = cell.strip()
+        return text in self.texts or (not text.isalpha() and as_number(text) in self._numbers)
+
+    def blank(self, table: Table, names: Collection[str]) -> Table:
+        """The table with null for each sentinel in those columns."""
+        if not self:
+            return table
+        if isinstance(table, FlatRecords):
+            records: Any = table.records()
+            wanted = set(names)
+            for record in records:
+                for name, cell in record.items():
+                    if cell in self and name in wanted:
+                        record[name] = None
+            return FlatRecords(records, table.names)
+        return with_columns(table, {name: self._blank_column(table[name]) for name in names})
+
+    def _blank_column(self, column: Column) -> Column:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        if is_text(column):
+            coded = column.dictionary_encode()
+            texts = coded.dictionary
+            matches = np.isin(as_numbers(texts), list(self._numbers))
+            matches &= ~pc.utf8_is_alpha(texts).to_numpy(zero_copy_only=False)
+            matches |= pc.is_in(texts, text_column(list(self.texts))).to_numpy(zero_copy_only=False)
+            return pc.if_else(pa.array(matches).take(coded.indices), None, column)
+        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+            # A 32-bit column holds the sentinel rounded to 32 bits.
+            numbers = np.array(list(self._numbers), np.float32 if column.type == pa.float32() else np.float64)
+            return pc.if_else(pa.array(np.isin(as_numbers(column), numbers)), None, column)
+        return column

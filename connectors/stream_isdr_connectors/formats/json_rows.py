@@ -1,0 +1,60 @@
+"""Rows as JSON objects. Each column is written by one library call, and the rows are put together from the pieces."""
+
+from collections.abc import Iterator
+from itertools import repeat
+from typing import Any
+
+import msgspec
+import numpy as np
+import orjson
+
+from stream_isdr.config import Config
+from stream_isdr.table import Column, Table, as_list
+from stream_isdr.values import plain
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, str):  # a subclass, which msgspec does not take
+        return "".join(value)
+    return float(value) if isinstance(value, float) else plain(value)
+
+
+_ENCODER = msgspec.json.Encoder(enc_hook=_as_json, decimal_format="number")
+
+
+def render_messages(rows: Table, config: Config) -> list[bytes]:
+    """A JSON object for each row. NaN is null, and a 2-D column is a list in each row.
+
+    >>> render_messages(Table({"bits": np.array([[1, 5], [2, 6]]), "key": ["a", None]}), Config())
+    [b'{"bits":[1,5],"key":"a"}', b'{"bits":[2,6],"key":null}']
+    """
+    return list(map(b"".join, _pieces(rows, b"}")))
+
+
+def render_lines(rows: Table) -> bytes:
+    """JSON Lines."""
+    return b"".join(map(b"".join, _pieces(rows, b"}\n")))
+
+
+def _pieces(rows: Table, end: bytes) -> Iterator[tuple[bytes, ...]]:
+    parts: list[Any] = [repeat(b"{", len(rows))]
+    for number, name in enumerate(rows.names):
+        parts += [repeat(b"," * bool(number) + _ENCODER.encode(name) + b":"), json_cells(rows[name])]
+    return zip(*parts, repeat(end), strict=False)
+
+
+def json_cells(column: Column) -> list[bytes]:
+    """The JSON text of each cell."""
+    if not len(column):
+        return []
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf" and column.ndim <= 2:
+        text = orjson.dumps(np.ascontiguousarray(column), option=orjson.OPT_SERIALIZE_NUMPY)
+        if column.ndim == 1:
+            return text[1:-1].split(b",")
+        cells, start = [], 1
+        for _ in range(len(column)):
+            end = text.index(93, start) + 1  # the closing bracket
+            cells.append(text[start:end])
+            start = end + 1
+        return cells
+    return _ENCODER.encode_lines(column if isinstance(column, list) else as_list(column)).split(b"\n")[:-1]

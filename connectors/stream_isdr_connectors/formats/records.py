@@ -1,0 +1,94 @@
+"""One JSON text to flat records, within the limits."""
+
+import re
+from typing import Any
+
+import orjson
+
+from stream_isdr.table import Table
+from stream_isdr_connectors.formats.settings import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH, NAME_ENCODING
+
+Flat = dict[str, Any]
+
+# Python and microcontrollers write these words, which JSON lacks. Strings are matched only to pass over them.
+_NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|[-+]?\b(?:infinity|inf|nan)\b', re.IGNORECASE | re.DOTALL)
+_SIGNATURES = {
+    b"\x1f\x8b": "gzip data",
+    b"BZh": "bzip2 data",
+    b"\xfd7zXZ": "xz data",
+    b"\x28\xb5\x2f\xfd": "Zstandard data",
+    b"PK\x03\x04": "a ZIP archive or an Excel workbook",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"PAR1": "Parquet",
+    b"Obj\x01": "an Avro container",
+    b"ISDRBITS": "isdr's own bits, which `read_bits` reads",
+}
+
+
+class UnreadableError(Exception):
+    """One message cannot be read. The text is the reject's reason."""
+
+
+class FlatRecords(Table):
+    """A table of records that are known to be flat, so that they need no second check."""
+
+    def __init__(self, records: list[Flat], names: list[str]) -> None:
+        super().__init__({}, len(records))
+        self._records, self.names = records, names
+
+
+def signature(data: bytes) -> str | None:
+    """What binary data is, by its first bytes."""
+    return next((name for magic, name in _SIGNATURES.items() if data.startswith(magic)), None)
+
+
+def parse_json(text: bytes) -> Any:
+    """Like a strict parser, except that NaN and Infinity are null and a byte-order mark is passed over."""
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        problem = f"not valid JSON: {error.msg} at character {error.pos + 1}"
+    try:
+        # Firmware often sends the NUL that ends a C string.
+        return orjson.loads(
+            _NOT_FINITE.sub(lambda match: match[1] or b"null", text.removeprefix(b"\xef\xbb\xbf").rstrip(b"\0"))
+        )
+    except orjson.JSONDecodeError:
+        pass
+    if len(text) >= 5 and text[0] == 0 and any(text[1:5]):
+        schema = int.from_bytes(text[1:5])
+        problem = f"not JSON: it looks like schema-registry Avro (schema id {schema}); add --set input.registry=URL"
+    elif kind := signature(text):
+        problem = f"not JSON: it looks like {kind}"
+    else:
+        try:
+            text.decode()
+        except UnicodeDecodeError:
+            problem = f"not JSON, nor UTF-8 text; if it is text, {NAME_ENCODING}"
+    raise UnreadableError(problem)
+
+
+def flat_record(nested: dict[str, Any]) -> Flat:
+    """Name values by dotted path, without spaces around the names, or raise at the first limit that is passed."""
+    flat: Flat = {}
+    _add(flat, nested, "", 1)
+    return flat
+
+
+def _add(flat: Flat, nested: Any, prefix: str, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise UnreadableError(f"the record is nested deeper than the limit of {MAX_DEPTH} levels")
+    if len(flat) + len(nested) > MAX_FIELDS:
+        raise UnreadableError(f"the record has more than the limit of {MAX_FIELDS:,} fields")
+    for name, value in nested.items() if type(nested) is dict else zip(map(str, range(len(nested))), nested):
+        path = prefix + name.strip()
+        if len(path) > MAX_NAME_LENGTH:
+            raise UnreadableError(f"a field's name is over the limit of {MAX_NAME_LENGTH} characters")
+        if type(value) is dict or type(value) is list:
+            _add(flat, value, path + ".", depth + 1)
+        elif path in flat:
+            raise UnreadableError(f"the record has two fields named {path!r}")
+        else:
+            flat[path] = value
+    if len(flat) > MAX_FIELDS:
+        raise UnreadableError(f"the record has more than the limit of {MAX_FIELDS:,} fields")

@@ -1,0 +1,46 @@
+"""The `[input]` and `[output]` tables, and the limits on what is read."""
+
+from typing import Literal
+
+import msgspec
+
+from stream_isdr.errors import ConfigError
+from stream_isdr.settings import Settings
+
+MAX_RECORD_BYTES = 4 << 20
+MAX_RECORDS_IN_MESSAGE = 100_000
+MAX_FIELDS = 10_000
+MAX_DEPTH = 32
+MAX_NAME_LENGTH = 500
+
+TOO_LARGE = f"the record is over the limit of {MAX_RECORD_BYTES >> 20} MiB"
+NAME_ENCODING = "name its encoding with --encoding, such as cp1252 or utf-16"
+
+
+class InputSettings(Settings):
+    """Whatever is left unset is worked out from the input."""
+
+    format: Literal["csv", "jsonl", "json", "parquet", "avro", "telegraf", "senml", "debezium"] | None = None
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    header: bool | None = None
+    missing: list[str | float] = msgspec.field(default_factory=list)
+    date_order: Literal["day-first", "month-first", "year-first"] | None = None
+    registry: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.delimiter in ("tab", r"\t"):
+            msgspec.structs.force_setattr(self, "delimiter", "\t")
+        elif self.delimiter and (len(self.delimiter.encode()) > 1 or self.delimiter in '"\r\n\0'):
+            raise ConfigError(f"--delimiter takes one ASCII character or 'tab', got {self.delimiter!r}")
+        if self.format == "avro" and not self.registry:
+            raise ConfigError("Avro needs its schema registry: add --set input.registry=URL")
+        try:
+            "".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise ConfigError(f"--encoding takes a name such as cp1252 or utf-16, got {self.encoding!r}") from None
+
+
+class OutputSettings(Settings):
+    format: Literal["jsonl", "csv", "tsv", "parquet", "bits"] | None = None
