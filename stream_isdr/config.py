@@ -41,7 +41,8 @@ class Config(Settings):
     keep: list[str] = msgspec.field(default_factory=list)
     encoder: str | None = None
     state: str | None = None
-    checkpoint_seconds: Seconds = 5
+    checkpoint_seconds: Seconds = 1
+    max_rejected_share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.95
     group: str | None = None
     until_end: bool = False
     fields: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)

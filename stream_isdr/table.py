@@ -102,5 +102,15 @@ class Table:
             return Table.from_records(take(list(self._records), rows))
         return Table({name: take(column, rows) for name, column in self._columns.items()}, len(rows))
 
+    def renamed(self, names: Mapping[str, str]) -> "Table":
+        """A field keeps its own name in a record that already has the new one."""
+
+        def rename(cells: Record) -> dict[str, Any]:
+            return {name if names.get(name, name) in cells else names[name]: cell for name, cell in cells.items()}
+
+        if self._records is None:
+            return Table(rename(self._columns), self._length)
+        return Table.from_records([rename(record) for record in self._records])
+
     def head(self, count: int) -> "Table":
         return self if count >= self._length else self.take(np.arange(count))

@@ -4,10 +4,15 @@ import math
 import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, tzinfo
+from difflib import get_close_matches
+from functools import cache
+from importlib.resources import files
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from stream_isdr.errors import ConfigError
 from stream_isdr.table import Column, is_arrow
 from stream_isdr.values import Floats, as_category, as_number, as_numbers, map_cells, name_words
 
@@ -16,6 +21,19 @@ _PLAUSIBLE = (631152000, 4102444800)  # the years 1990 to 2100
 # Seconds reach 1e11 in the year 5138 and milliseconds passed it in 1973, so the magnitude tells the unit.
 _UNIT_STARTS = (1e11, 1e14, 1e17)
 _PER_SECOND = (1.0, 1e3, 1e6, 1e9)
+
+
+@cache
+def zone_named(name: str) -> tzinfo:
+    """The zone's rules from the `tzdata` package, since the host's own may differ from another worker's."""
+    if name == "UTC":
+        return UTC
+    zones = files("tzdata").joinpath("zones").read_text().split()
+    if name not in zones:
+        close = get_close_matches(name, zones, n=1, cutoff=0.4) or ["Europe/Berlin"]
+        raise ConfigError(f"zone: expected a time zone's name such as {close[0]!r}, got {name!r}")
+    with files("tzdata").joinpath("zoneinfo", *name.split("/")).open("rb") as rules:
+        return ZoneInfo.from_file(rules, name)
 
 
 def as_time(value: Any, zone: tzinfo = UTC) -> float:

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -131,3 +132,8 @@ def name_words(name: str) -> list[str]:
 def name_key(name: str) -> str:
     """Equal for names that differ only in letter case, or in spaces for underscores."""
     return "_".join(name.casefold().split())
+
+
+def name_matches(name: str, patterns: Iterable[str]) -> bool:
+    """Whether a field's name fits any of the patterns, in which `*` stands for any text."""
+    return any(fnmatchcase(name_key(name), name_key(pattern).replace("[", "[[]")) for pattern in patterns)

@@ -77,6 +77,10 @@ class Source(ABC):
         """A ledger of the source's own, if it can hold state. Called before anything is opened."""
         return None
 
+    def saved(self) -> tuple[State | None, dict[int, State]]:
+        """Read the calibration and each partition's state that the source's own ledger holds."""
+        return None, {}
+
     def status(self) -> SourceStatus:
         """Called about once a second on the loop's thread; it must not block."""
         return SourceStatus()

@@ -1,0 +1,167 @@
+"""Settling what all workers must share: the encoder's frozen settings, and the task's plan.
+
+A calibration is JSON data: `encoder` (or null), `plan` (null until a record has been seen), the names of the `declared`
+fields, and the `fixed` settings that saved state depends on.
+"""
+
+import logging
+from collections.abc import Callable
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+from stream_isdr.config import Config
+from stream_isdr.encoders import saved as encoder_file
+from stream_isdr.encoders.record import RecordEncoder
+from stream_isdr.encoders.registry import build, encoder_types
+from stream_isdr.errors import ConfigError, DataError
+from stream_isdr.pipeline import changes
+from stream_isdr.pipeline.contracts import State
+from stream_isdr.pipeline.rows import Spelling
+from stream_isdr.settings import suggest
+from stream_isdr.table import Table
+from stream_isdr.tasks import task_type
+from stream_isdr.tasks.base import Task
+
+log = logging.getLogger(__name__)
+
+
+def declared_fields(config: Config) -> dict[str, dict[str, Any]]:
+    """The config's fields, with the pipeline's key, time and zone filled in where an encoder takes them."""
+    shared = {"key": config.key, "time": config.time, "zone": config.calibration.zone}
+    fields = {}
+    for name, settings in config.fields.items():
+        kind = encoder_types().get(str(settings.get("type")))
+        takes = signature(kind.__init__).parameters if kind else ()
+        fields[name] = {key: value for key, value in shared.items() if value and key in takes} | settings
+    return fields
+
+
+def fresh_encoder(config: Config) -> RecordEncoder:
+    """The encoder that the config describes, before calibration."""
+    options = config.calibration
+    encoder = RecordEncoder(
+        declared_fields(config),
+        infer=options.infer,
+        ignore=[*options.ignore, *task_type(config.task).unencoded(config)],
+        time=config.time,
+        zone=options.zone,
+        seed=options.seed,
+        hardware=config.hardware,
+    )
+    if config.task == "learn" and config.target in _declared_inputs(config):
+        raise ConfigError(f"target: {config.target!r} is also read by a field, so the model would be told the answer")
+    return encoder
+
+
+def encoder_of(calibration: State, config: Config) -> RecordEncoder | None:
+    settings = calibration["encoder"]
+    return settings and RecordEncoder.from_settings(settings, hardware=config.hardware)  # type: ignore[no-any-return]
+
+
+def named_inputs(config: Config) -> list[str]:
+    """The fields of the input that the settings mention."""
+    named = (config.key, config.time, config.target, *config.keep, *_declared_inputs(config))
+    return [name for name in named if name]
+
+
+def calibrate(config: Config, saved: State | None, peek: Callable[[int], Table]) -> State:
+    """The calibration to run with. `peek(n)` gives the next records: at least `n`, unless the source has no more."""
+    task = task_type(config.task)
+    saved = saved if saved and saved["plan"] is not None else None
+    if saved:
+        changes.check_fixed(saved, config)
+    calibration: State = {"fixed": changes.fixed(config), "declared": list(config.fields), "encoder": None}
+    frozen = _frozen(config, saved) if task.peeks else None
+    kept = encoder_file.fields_of(frozen) if frozen else {}
+    appended = changes.appended(kept, declared_fields(config), saved, config) if frozen else {}
+    encoder = RecordEncoder(kept | appended, hardware=config.hardware) if frozen else fresh_encoder(config)
+    plans = not saved and task.plan.__func__ is not Task.plan.__func__  # type: ignore[attr-defined]
+    needs_sample = plans or (task.peeks and not encoder.ready)
+
+    sample = Table({})
+    if needs_sample or not saved:
+        sample = Spelling([*named_inputs(config), *encoder.inputs])(
+            peek(config.calibration.records if needs_sample else 1)
+        )
+        if not len(sample):
+            return saved or calibration | {"plan": None}
+        _check_names(config, encoder, sample.names, fresh=not saved)
+        sample = sample.head(config.calibration.records)
+    if task.peeks:
+        encoder.calibrate(sample)
+        if not encoder.fields:
+            raise DataError(f"no field is left to encode; the records have {', '.join(map(repr, sample.names[:20]))}")
+        if config.task == "learn" and config.target in encoder.inputs:
+            raise ConfigError(f"target: the encoder reads {config.target!r}, so the model would be told the answer")
+        settings = encoder.settings()
+        if frozen:
+            settings = encoder_file.sealed(frozen["fields"] + settings["fields"][len(kept) :], frozen["ignore"])
+        calibration["encoder"] = settings
+        _describe(encoder, list(appended) if frozen else list(encoder.fields), len(sample) * needs_sample)
+    return calibration | {"plan": saved["plan"] if saved else task.plan(config, sample)}
+
+
+def save_encoder(calibration: State, config: Config) -> None:
+    """Bring the `encoder` file up to date."""
+    settings = calibration["encoder"]
+    if config.encoder and settings:
+        path = Path(config.encoder)
+        if not path.exists() or encoder_file.read(path)["fingerprint"] != settings["fingerprint"]:
+            encoder_file.write(settings, path)
+            log.info("saved the encoder %s to %s", settings["fingerprint"], path)
+
+
+def _declared_inputs(config: Config) -> list[str]:
+    fields = declared_fields(config)
+    return [path for name in fields for path in build(fields[name], f"fields.{name}").reads(name) if "*" not in path]
+
+
+def _frozen(config: Config, saved: State | None) -> State | None:
+    """The encoder in saved state or in the `encoder` file. If there are both, one must extend the other."""
+    found = [saved["encoder"]] if saved else []
+    if config.encoder and Path(config.encoder).exists():
+        found.append(encoder_file.read(Path(config.encoder)))
+    if not found:
+        return None
+    shorter, *_, longer = sorted(found * 2, key=lambda settings: len(settings["fields"]))
+    if longer["fields"][: len(shorter["fields"])] != shorter["fields"]:
+        raise ConfigError(
+            f"encoder: {config.encoder} is not the encoder that the saved state was built with; "
+            "leave it out, or start afresh with a new state or group"
+        )
+    return longer  # type: ignore[no-any-return]
+
+
+def _check_names(config: Config, encoder: RecordEncoder, names: list[str], fresh: bool) -> None:
+    for setting, name in (("key", config.key), ("time", config.time)):
+        if fresh and name and name not in names:
+            raise ConfigError(f"{setting}: the first records have no field {name!r}; {suggest(name, names)}")
+    already_encoded = config.task != "encode" and not {"bits", "bits.0"}.isdisjoint(names)
+    inputs = [] if already_encoded else encoder.inputs
+    if fresh and inputs and set(inputs).isdisjoint(names):
+        raise ConfigError(
+            f"fields: the first records have none of them, such as {inputs[0]!r}; {suggest(inputs[0], names)}"
+        )
+    for name in (*inputs, *config.keep):
+        if name not in names:
+            log.warning("the first records have no field %r; %s", name, suggest(name, names))
+
+
+def _describe(encoder: RecordEncoder, names: list[str], records: int) -> None:
+    if names and records:
+        log.info("calibrated on %s records: %s bits, %s", f"{records:,}", f"{encoder.size:,}", encoder.hardware_status)
+        for name in names:
+            field, guess = encoder.fields[name], encoder.inferred.get(name)
+            low, high = (getattr(field, end, None) for end in ("minimum", "maximum"))
+            notes = [guess.reason if guess else "", "" if low is None else f"{low:.4g} to {high:.4g}"]
+            log.info(
+                "  %s: %s, %d of %d bits",
+                name,
+                f"{field.type} ({', '.join(filter(None, notes)) or 'declared'})",
+                field.set_bits,
+                field.size,
+            )
+    for name, guess in encoder.inferred.items():
+        if guess.type is None:
+            log.info("  %s: left out (%s); declare it under [fields] to encode it", name, guess.reason)

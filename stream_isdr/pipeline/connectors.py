@@ -1,0 +1,38 @@
+"""Finding connectors by URL scheme, through entry points."""
+
+import re
+from importlib.metadata import entry_points
+from typing import Any
+
+from stream_isdr.config import Config
+from stream_isdr.errors import ConfigError
+from stream_isdr.pipeline.contracts import Sink, Source
+from stream_isdr.settings import suggest
+
+
+def scheme_of(url: str) -> str:
+    found = re.match(r"([A-Za-z][\w+.-]+)://", url)
+    return found[1].lower() if found else "file"
+
+
+def schemes() -> set[str]:
+    return {entry.name for kind in ("sources", "sinks") for entry in entry_points(group=f"stream_isdr.{kind}")}
+
+
+def make_source(config: Config) -> Source:
+    if not config.source:
+        raise ConfigError("source: not given; expected a path, -, kafka://host:port/topic or mqtt://host:port/topic")
+    source: Source = _connector("source", config.source)(config.source, config)
+    return source
+
+
+def make_sink(url: str, config: Config, *, for_rejects: bool = False) -> Sink:
+    sink: Sink = _connector("sink", url)(url, config, for_rejects=for_rejects)
+    return sink
+
+
+def _connector(kind: str, url: str) -> Any:
+    known, scheme = entry_points(group=f"stream_isdr.{kind}s"), scheme_of(url)
+    if scheme not in known.names:
+        raise ConfigError(f"{kind}: no connector handles {scheme}://; {suggest(scheme, sorted(known.names))}")
+    return known[scheme].load()

@@ -1,0 +1,79 @@
+"""The ledger for sources that have none of their own: checkpoints in the `state` folder, or nowhere."""
+
+import logging
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from stream_isdr.config import Config
+from stream_isdr.pipeline.connectors import scheme_of
+from stream_isdr.pipeline.contracts import Ledger, Sink, Source, State
+from stream_isdr.pipeline.partitions import PartitionSet
+from stream_isdr.state.directory import StateDirectory
+
+log = logging.getLogger(__name__)
+
+_REMEMBERED_PLACES = 1000
+_WORK_PER_CHECKPOINT = 10  # large state is saved less often, so that saving takes at most a tenth of the time
+
+
+class LocalLedger(Ledger):
+    """Positions are kept by source and sink, so that one model can go on through file after file."""
+
+    def __init__(self, config: Config, source: Source, sinks: Sequence[Sink]) -> None:
+        self._source, self._sinks, self._interval = source, sinks, config.checkpoint_seconds
+        self._directory = StateDirectory(config.state) if config.state else None
+        self._saved: State = {"calibration": None, "partitions": {}, "positions": {}}
+        self._due = time.monotonic() + self._interval
+
+    def open(self) -> State | None:
+        if self._directory:
+            self._directory.lock()
+            self._saved = self._directory.read() or self._saved
+        positions = [self._saved["positions"].get(place) for place in self._places()]
+        if self._saved["calibration"]:
+            log.info("carrying on from saved state, %s", "where it left off" if positions[0] else "with new input")
+        for connector, position in zip((self._source, *self._sinks), positions, strict=True):
+            connector.open(position)
+        return self._saved["calibration"]  # type: ignore[no-any-return]
+
+    def start(self, partitions: Any, calibration: State) -> None:
+        self._partitions: PartitionSet = partitions
+        self._saved["calibration"] = calibration
+        for number, state in self._saved.pop("partitions").items():
+            partitions.restore(int(number), state)
+
+    def commit(self, final: bool) -> None:
+        began = time.monotonic()
+        if not (final or (self._partitions.changed and began >= self._due)):
+            return
+        # The order of recovery: output is durable before the state that counts it, and state before the source forgets.
+        positions = [self._source.position(), *(sink.checkpoint() for sink in self._sinks)]
+        if self._directory:
+            latest = dict(zip(self._places(), positions, strict=True))
+            earlier = [item for item in self._saved["positions"].items() if item[0] not in latest]
+            self._saved["positions"] = dict(earlier[-_REMEMBERED_PLACES:]) | latest
+            states = {str(number): self._partitions.state(number) for number in self._partitions.held}
+            self.state_bytes = self._directory.write(self._saved | {"partitions": states})
+            self.committed_at = time.monotonic()
+        self._source.acknowledge()
+        self._partitions.confirm()
+        now = time.monotonic()
+        self._due = now + max(self._interval, _WORK_PER_CHECKPOINT * (now - began))
+
+    def close(self) -> None:
+        if self._directory:
+            self._directory.unlock()
+
+    def _places(self) -> list[str]:
+        """Files are named from the state folder, so that the two can be moved together."""
+
+        def place(url: str) -> str:
+            if self._directory and scheme_of(url) == "file" and url != "-":
+                return os.path.relpath(Path(url).resolve(), self._directory.path.resolve())
+            return url.rpartition("@")[2]  # never a password
+
+        roles = ("source", "sink", "rejects")
+        return [f"{role} {place(part.url)}" for role, part in zip(roles, (self._source, *self._sinks), strict=True)]

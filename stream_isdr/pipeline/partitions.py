@@ -1,0 +1,126 @@
+"""What a worker holds in memory for each of its partitions."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_isdr.config import Config
+from stream_isdr.errors import DataError
+from stream_isdr.keys import KNOWN, KeyTable
+from stream_isdr.pipeline.calibration import encoder_of
+from stream_isdr.pipeline.contracts import Batch, State
+from stream_isdr.table import Column
+from stream_isdr.tasks import task_type
+from stream_isdr.tasks.base import Task
+
+# Saved beside a task's state, so that it can be rebuilt without the config file. None of these holds a secret.
+_TASK_SETTINGS = ("task", "target", "key", "time", "fields", "calibration", "keys")
+
+
+class Lateness:
+    """Counts the records that are older than the one before them of the same key."""
+
+    def __init__(self, config: Config) -> None:
+        self._keys = KeyTable(config.keys.limit, config.keys.idle_records)
+        self._latest: list[float] = []
+
+    def count(self, keys: list[str | None], times: list[float]) -> int:
+        slots, statuses = self._keys.assign(keys)
+        latest, late = self._latest, 0
+        latest.extend([math.nan] * (self._keys.capacity - len(latest)))
+        for slot, status, time in zip(slots.tolist(), statuses.tolist(), times, strict=True):
+            late += status == KNOWN and time < latest[slot]
+            latest[slot] = time
+        return late
+
+    def state(self) -> State:
+        return {"keys": self._keys.state(), "latest": np.array(self._latest)}
+
+    def restore(self, state: State) -> None:
+        self._keys.restore(state["keys"])
+        self._latest = state["latest"].tolist()
+
+
+class Partition:
+    """A task, its encoder and the counts of all that the partition has ever held."""
+
+    def __init__(self, config: Config, calibration: State, state: State | None = None) -> None:
+        self._config = config
+        self.counts: Counter[str] = Counter(state["counts"] if state else {})
+        self._lateness = Lateness(config)
+        self.task: Task | None = None  # none if the source had no record to calibrate on
+        if calibration["plan"] is not None:
+            self.task = task_type(config.task)(config, encoder_of(calibration, config), calibration["plan"])
+        if self.task and state and "task" in state:
+            if self.task.encoder is not None:
+                self.task.encoder.restore(state["encoder"])
+            self.task.restore(state["task"])
+            self._lateness.restore(state["lateness"])
+
+    def process(self, batch: Batch) -> tuple[dict[str, Column], Counter[str]]:
+        """The task's results, and what the batch adds to the counts."""
+        counts = Counter(out=len(batch.table), rejected=len(batch.rejects), skipped=batch.skipped)
+        counts["in"], results = counts.total(), {}
+        if len(batch.table):
+            if self.task is None:
+                raise DataError("records arrived only after the source was found to have none; run the command again")
+            results = self.task.process(batch)
+            if self._config.time and batch.times is not None:
+                counts["late"] = self._lateness.count(batch.keys or [None] * len(batch.table), batch.times.tolist())
+        self.counts.update(counts)
+        return results, counts
+
+    def state(self) -> State:
+        state: dict[str, Any] = {"counts": dict(sorted((+self.counts).items()))}
+        if self.task:
+            config = self._config
+            settings = {name: msgspec.to_builtins(getattr(config, name)) for name in _TASK_SETTINGS}
+            state["settings"] = settings | {config.task: config.sections.get(config.task, {})}
+            state["encoder"] = None if self.task.encoder is None else self.task.encoder.state()
+            state["task"], state["lateness"] = self.task.state(), self._lateness.state()
+        return state
+
+
+class PartitionSet:
+    """This worker's partitions, and the counts of this run. It fulfils `contracts.Partitions`."""
+
+    def __init__(self, config: Config, calibration: State) -> None:
+        self._config, self._calibration = config, calibration
+        self.fingerprint: str = (calibration["encoder"] or {}).get("fingerprint", "")
+        self.held: dict[int, Partition] = {}
+        self._committed: Counter[str] = Counter()
+        self._uncommitted: dict[int, Counter[str]] = {}
+
+    @property
+    def counts(self) -> Counter[str]:
+        """`in` is always `out` + `rejected` + `skipped`."""
+        return sum(self._uncommitted.values(), +self._committed)
+
+    @property
+    def changed(self) -> bool:
+        """Whether any work waits to be committed."""
+        return bool(self._uncommitted)
+
+    def process(self, batch: Batch) -> dict[str, Column]:
+        if batch.partition not in self.held:
+            self.restore(batch.partition, None)
+        results, counts = self.held[batch.partition].process(batch)
+        if not batch.replay:
+            self._uncommitted.setdefault(batch.partition, Counter()).update(counts)
+        return results
+
+    def restore(self, partition: int, state: State | None) -> None:
+        self.held[partition] = Partition(self._config, self._calibration, state)
+
+    def state(self, partition: int) -> State:
+        return self.held[partition].state()
+
+    def confirm(self) -> None:
+        self._committed, self._uncommitted = self.counts, {}
+
+    def drop(self, partition: int) -> None:
+        self.held.pop(partition, None)
+        self._uncommitted.pop(partition, None)

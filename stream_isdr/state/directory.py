@@ -1,0 +1,38 @@
+"""A folder that holds one pipeline's latest checkpoint."""
+
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from stream_isdr.atomic import write_atomically
+from stream_isdr.errors import StateError
+from stream_isdr.state.format import dumps, loads
+
+
+class StateDirectory:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.file = self.path / "state.isdr"
+        self._lock = FileLock(self.path / "lock", timeout=0)  # the system releases it if the process is killed
+
+    def lock(self) -> None:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise StateError(f"state: another process is using {self.path}; give each its own folder") from None
+        for draft in self.path.glob(f".{self.file.name}.*.tmp"):
+            draft.unlink()
+
+    def unlock(self) -> None:
+        self._lock.release()
+
+    def read(self) -> dict[str, Any] | None:
+        return loads(self.file.read_bytes(), str(self.file)) if self.file.exists() else None
+
+    def write(self, checkpoint: dict[str, Any]) -> int:
+        """Returns the size in bytes."""
+        content = dumps(checkpoint)
+        write_atomically(self.file, content)
+        return len(content)
