@@ -25,8 +25,8 @@ def as_list(column: Column) -> list[Any]:
     """The column's cells as Python objects."""
     if isinstance(column, np.ndarray):
         # Nanosecond times would come out as plain integers.
-        return list(column) if column.dtype.kind == "M" else column.tolist()  # type: ignore[no-any-return]
-    return column.to_pylist() if is_arrow(column) else list(column)  # type: ignore[no-any-return]
+        return list(column) if column.dtype.kind == "M" else column.tolist()
+    return column.to_pylist() if is_arrow(column) else list(column)
 
 
 def take(column: Column, rows: NDArray[np.integer[Any]]) -> Column:

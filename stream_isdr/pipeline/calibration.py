@@ -56,7 +56,7 @@ def fresh_encoder(config: Config) -> RecordEncoder:
 
 def encoder_of(calibration: State, config: Config) -> RecordEncoder | None:
     settings = calibration["encoder"]
-    return settings and RecordEncoder.from_settings(settings, hardware=config.hardware)  # type: ignore[no-any-return]
+    return RecordEncoder.from_settings(settings, hardware=config.hardware) if settings else None
 
 
 def named_inputs(config: Config) -> list[str]:

@@ -30,7 +30,8 @@ def check_fixed(saved: State, config: Config) -> None:
 
 def appended(frozen: Fields, declared: Fields, saved: State | None, config: Config) -> Fields:
     """The declared fields that are new. Refuses any other difference."""
-    removed = [name for name in (saved["declared"] if saved else ()) if name not in declared]
+    earlier = saved["declared"] if saved else []
+    removed = [name for name in earlier if name not in declared]
     removed += [name for name in frozen if name not in declared and name_matches(name, config.calibration.ignore)]
     if removed:
         raise ConfigError(
@@ -42,11 +43,10 @@ def appended(frozen: Fields, declared: Fields, saved: State | None, config: Conf
         )
         if pattern is not None:
             _check_same(name, before, build(declared[pattern], f"fields.{pattern}").settings())
-    new = {name: settings for name, settings in declared.items() if name not in frozen}
+    new = {name: settings for name, settings in declared.items() if name not in frozen and name not in earlier}
     for pattern in new:
         if "*" in pattern and not any(name_matches(name, [pattern]) for name in frozen):
-            if pattern not in (saved["declared"] if saved else ()):
-                raise ConfigError(f"fields.{pattern}: a pattern applies only at calibration; append its fields by name")
+            raise ConfigError(f"fields.{pattern}: a pattern applies only at calibration; append its fields by name")
     return {name: settings for name, settings in new.items() if "*" not in name}
 
 

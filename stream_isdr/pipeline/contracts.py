@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_isdr.config import Config
-from stream_isdr.errors import ConfigError
 from stream_isdr.table import Column, Table
 
 # Plain data only: None, booleans, numbers, text, bytes, NumPy arrays, and lists and text-keyed dicts of these.
@@ -99,9 +98,9 @@ class Sink(ABC):
     def __init__(self, url: str, config: Config, *, for_rejects: bool = False) -> None:
         self.url, self.config, self.for_rejects = url, config, for_rejects
 
-    def rejects_url(self) -> str:
-        """Where rejects go when this sink takes the outputs and the settings name no place."""
-        raise ConfigError(f"rejects: name a place for rejected records, since {type(self).__name__} has no default")
+    def rejects_url(self) -> str | None:
+        """Where rejects go if this sink takes the outputs and no place is named; `None` for the working folder."""
+        return None
 
     @abstractmethod
     def open(self, position: Any = None) -> None:

@@ -24,6 +24,7 @@ class LocalLedger(Ledger):
 
     def __init__(self, config: Config, source: Source, sinks: Sequence[Sink]) -> None:
         self._source, self._sinks, self._interval = source, sinks, config.checkpoint_seconds
+        self._connectors: list[Source | Sink] = [source, *sinks]
         self._directory = StateDirectory(config.state) if config.state else None
         self._saved: State = {"calibration": None, "partitions": {}, "positions": {}}
         self._due = time.monotonic() + self._interval
@@ -35,7 +36,7 @@ class LocalLedger(Ledger):
         positions = [self._saved["positions"].get(place) for place in self._places()]
         if self._saved["calibration"]:
             log.info("carrying on from saved state, %s", "where it left off" if positions[0] else "with new input")
-        for connector, position in zip((self._source, *self._sinks), positions, strict=True):
+        for connector, position in zip(self._connectors, positions, strict=True):
             connector.open(position)
         return self._saved["calibration"]  # type: ignore[no-any-return]
 
@@ -76,4 +77,4 @@ class LocalLedger(Ledger):
             return url.rpartition("@")[2]  # never a password
 
         roles = ("source", "sink", "rejects")
-        return [f"{role} {place(part.url)}" for role, part in zip(roles, (self._source, *self._sinks), strict=True)]
+        return [f"{role} {place(part.url)}" for role, part in zip(roles, self._connectors, strict=True)]

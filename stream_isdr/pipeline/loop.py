@@ -20,7 +20,7 @@ from stream_isdr.table import Table
 from stream_isdr.tasks import task_type
 from stream_isdr.times import zone_named
 
-_SECTIONS = ("input", "output", "learn", "detect", "decode", "monitor")
+_SECTIONS = ("fields", "calibration", "hardware", "keys", "input", "output", "learn", "detect", "decode", "monitor")
 _ENOUGH_TO_JUDGE, _RECENT_INPUTS = 1000, 100_000
 
 
@@ -57,7 +57,8 @@ class Pipeline:
         self.config, self._observer = config, observer
         self.source = source or make_source(config)
         self.sink = sink or make_sink(config.sink, config)
-        self.rejects = make_sink(config.rejects or self.sink.rejects_url(), config, for_rejects=True)
+        rejects_url = config.rejects or self.sink.rejects_url() or make_sink("-", config).rejects_url()
+        self.rejects = make_sink(str(rejects_url), config, for_rejects=True)
         sinks = [self.sink, self.rejects]
         self.ledger = self.source.ledger(sinks) or LocalLedger(config, self.source, sinks)
         self.partitions: PartitionSet | None = None  # once calibrated
@@ -163,9 +164,7 @@ def check_settings(config: Config) -> None:
     known = [*_SECTIONS, *schemes()]
     for name in config.sections:
         if name not in known:
-            raise ConfigError(
-                f"{name}: unknown table; {suggest(name, [*known, 'fields', 'calibration', 'hardware', 'keys'])}"
-            )
+            raise ConfigError(f"{name}: unknown table; {suggest(name, known)}")
     zone_named(config.calibration.zone)
     task = task_type(config.task)
     task.check(config)

@@ -40,9 +40,6 @@ class MemorySink(Sink):
         super().__init__("memory://", Config())
         self.rows: list[Record] = []
 
-    def rejects_url(self) -> str:
-        return "-"
-
     def open(self, position: Any = None) -> None:
         del self.rows[position or 0 :]
 

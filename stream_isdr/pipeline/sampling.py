@@ -23,7 +23,7 @@ class Peek:
         self.ended = False
 
     def __call__(self, records: int) -> Table:
-        """At least `records` records, unless the source ends or stays quiet. Waits as long as it takes for the first."""
+        """At least `records` records, unless the source ends or stays quiet. It waits for the first however long."""
         began = time.monotonic()
         while (sampled := self._source.sample(records, self._timeout)) == []:
             if self._source.config.until_end or not self._keep_waiting():
