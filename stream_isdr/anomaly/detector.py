@@ -1,0 +1,178 @@
+"""The detector's public face."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from river import base
+
+from stream_isdr.anomaly.bank import Bank
+from stream_isdr.anomaly.common import REASONS
+from stream_isdr.anomaly.fields import Fields
+from stream_isdr.anomaly.kernel import RESULT, Array
+from stream_isdr.config import Keys
+from stream_isdr.encoders.base import rebuild
+from stream_isdr.errors import DataError, StateError
+from stream_isdr.frames import as_record, as_table
+from stream_isdr.keys import KeyTable
+from stream_isdr.settings import convert
+from stream_isdr.table import Column, Table
+from stream_isdr.times import zone_named
+from stream_isdr.values import Floats, as_key, map_cells, plain
+
+Sensitivity = Annotated[float, msgspec.Meta(ge=0.01, le=100)]
+
+_STATE_VERSION = 1
+
+
+class Detection(NamedTuple):
+    """The verdict on one record."""
+
+    anomaly_score: float | None  # from 0 to 1, above 0.5 during an incident; `None` in warm-up
+    anomaly: bool  # true once per incident
+    anomaly_fields: list[str] | None  # of an alert, with the one that `anomaly_reason` is about first
+    anomaly_reason: str | None
+    recalibrated: bool  # the key was evicted, and is warming up again
+
+
+class AnomalyDetector(base.AnomalyDetector):
+    """Finds spikes, level shifts, changed rhythm, flat lines and values at the wrong time of day, in raw records.
+
+    Each field of each `key` learns by itself. A higher `sensitivity` gives more alerts. `time`, `zone`, `fields`,
+    `infer` and `ignore` are as in `RecordEncoder`; `max_keys` and `idle_records` bound the keys that are remembered.
+
+    >>> detector = AnomalyDetector()
+    >>> detector.learn_many({"volts": [230 + step * 7 % 5 for step in range(500)]})
+    >>> detector.score_one({"volts": 230}) < 0.5
+    True
+    >>> detector.detect_one({"volts": 190})[1:4]
+    (True, ['volts'], 'below its range')
+    """
+
+    def __init__(
+        self,
+        sensitivity: float = 1.0,
+        *,
+        key: str | None = None,
+        time: str | None = None,
+        zone: str = "UTC",
+        fields: Mapping[str, Mapping[str, Any]] | None = None,
+        infer: bool | None = None,
+        ignore: Sequence[str] = (),
+        max_keys: int = Keys().limit,
+        idle_records: int | None = None,
+    ) -> None:
+        self.sensitivity = convert(plain(sensitivity), Sensitivity, "sensitivity")  # type: ignore[arg-type]
+        self.key, self.time, self.zone, self.fields, self.infer, self.ignore = key, time, zone, fields, infer, ignore
+        self.max_keys, self.idle_records = max_keys, idle_records
+        limits = convert(plain({"limit": max_keys, "idle_records": idle_records}), Keys, "keys")
+        self.keys = KeyTable(limits.limit, limits.idle_records)
+        ignored = convert(plain(ignore), list[str], "ignore")
+        self.reader = Fields(fields or {}, infer, ignored, key, time, zone_named(zone))
+        self._bank = Bank(self.keys)
+        self._prepare()
+
+    def _prepare(self) -> None:
+        """Arrays for single records, which would otherwise cost more to allocate than to judge."""
+        width = len(self.reader.watched)
+        self._row = (np.empty(1), np.arange(width), np.empty((1, width)), *_outputs(1, width))
+
+    def learn_one(self, x: dict[Any, Any]) -> None:
+        self._run_one(x, True)
+
+    def score_one(self, x: dict[Any, Any]) -> float:
+        """The score that `detect_one` would give, or 0 in warm-up. Changes no state."""
+        score = self._run_one(x, False)[0]
+        return 0.0 if math.isnan(score) else score
+
+    def detect_one(self, x: Any) -> Detection:
+        """Judge a record, then learn it."""
+        score, leader, recalibrated = self._run_one(x, True)
+        if leader < 0:
+            return Detection(None if math.isnan(score) else score, False, None, None, recalibrated)
+        return Detection(score, True, *self._explain(self._row[1], self._row[-1][0], leader), recalibrated)
+
+    def learn_many(self, records: Any) -> None:
+        self.detect_many(records)
+
+    def score_many(self, records: Any) -> Floats:
+        """`score_one` of each record. They are not learned, so each is taken as the next."""
+        return np.nan_to_num(self._run_many(as_table(records), False)[1]["score"])
+
+    def detect_many(
+        self, records: Any, *, keys: Sequence[str | None] | None = None, times: Floats | None = None
+    ) -> dict[str, Column]:
+        """`detect_one` of each record in turn, as columns; a missing score is NaN.
+
+        Takes a data frame, a dict of columns, a 2-D array or a sequence of records. `keys` stand in for the key field,
+        and `times`, in epoch seconds, for the time field.
+        """
+        columns, results, causes = self._run_many(as_table(records), True, keys, times)
+        alerts = results["leader"] >= 0
+        names: list[list[str] | None] = [None] * len(results)
+        reasons: list[str | None] = [None] * len(results)
+        for row in np.flatnonzero(alerts).tolist():
+            names[row], reasons[row] = self._explain(columns, causes[row], results["leader"][row])
+        outputs = (results["score"].copy(), alerts, names, reasons, results["recalibrated"].copy())
+        return dict(zip(Detection._fields, outputs, strict=True))
+
+    def _run_one(self, record: Any, learns: bool) -> tuple[float, int, bool]:
+        reader = self.reader
+        if not (type(record) is dict and record.keys() <= reader.firsts.keys()):
+            record = as_record(record)
+            if learns:
+                reader.notice(Table.from_records([record]))
+        if len(self._row[1]) != len(reader.watched):
+            self._prepare()
+        times, columns, values, results, causes = self._row
+        for column, field in enumerate(reader.watched):
+            values[0, column] = field.read_one(record.get(field.name))
+        times[0] = reader.time_of(record)
+        rows = self._bank.row_of(as_key(record.get(self.key)) if self.key else None, learns)
+        times = reader.on_the_wall(times)
+        self._bank.run(reader.settings, self.sensitivity, learns, rows, times, columns, values, results, causes)
+        return results.item(0)  # type: ignore[no-any-return]
+
+    def _run_many(
+        self, table: Table, learns: bool, keys: Sequence[str | None] | None = None, times: Floats | None = None
+    ) -> tuple[Array, Array, Array]:
+        reader = self.reader
+        if learns:
+            reader.notice(table)
+        if keys is None:
+            keys = map_cells(as_key, table[self.key]).tolist() if self.key else [None] * len(table)
+        elif len(keys) != len(table):
+            raise DataError(f"expected a key for each of {len(table)} records, got {len(keys)}")
+        times = reader.on_the_wall(reader.times(table, times))
+        columns, values = reader.read(table)
+        results, causes = _outputs(*values.shape)
+        rows = self._bank.rows_of(keys, learns)
+        self._bank.run(reader.settings, self.sensitivity, learns, rows, times, columns, values, results, causes)
+        return columns, results, causes
+
+    def _explain(self, columns: Array, causes: Array, leader: int) -> tuple[list[str], str]:
+        first, *others = (self.reader.watched[columns[column]].name for column in (leader, *np.flatnonzero(causes)))
+        return [first, *sorted(set(others) - {first})], REASONS[causes[leader] - 1]
+
+    def stuck(self) -> list[tuple[str | None, str]]:
+        """The key and field of each series that has now stood still for much longer than it ever did."""
+        return [(key, self.reader.watched[field].name) for key, field in self._bank.stuck()]
+
+    def state(self) -> dict[str, Any]:
+        """All that was learned, as plain data. Its arrays are live."""
+        return {"version": _STATE_VERSION, "fields": self.reader.state(), **self._bank.state()}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        if state["version"] > _STATE_VERSION:
+            raise StateError("the detector's state is from a later release: upgrade stream-isdr")
+        self._bank.restore(state, self.reader.restore(state["fields"]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return rebuild, (type(self), self._get_params(), self.state())
+
+
+def _outputs(rows: int, columns: int) -> tuple[Array, NDArray[np.int8]]:
+    return np.empty(rows, RESULT), np.empty((rows, columns), np.int8)

@@ -1,0 +1,83 @@
+"""Signals that need no calibration: leaving the remembered range, and standing still for longer than ever."""
+
+import numpy as np
+
+from stream_isdr.anomaly.common import ABOVE, BELOW, BLOCK, FLAT, YOUTH, Struct, compiled, follow
+from stream_isdr.values import Floats
+
+# Pairs are for the value itself and its smoothed copy. Extremes are kept for this generation and the one before.
+LIMITS = np.dtype(
+    [
+        ("count", "i8"),
+        ("last", "f8", 2),
+        ("step", "f8", 2),  # the usual change from one record to the next
+        ("low", "f8", (2, 2)),
+        ("high", "f8", (2, 2)),
+        ("creep", "f8", 2),  # the share of recent blocks that widened the range
+        ("run", "i8"),  # of equal values
+        ("longest_run", "i8", 2),
+        ("widened", "u1", 2),
+        ("has_moved", "u1"),
+    ],
+    align=True,
+)
+
+_MARGINS = (0.6, 0.25)  # in usual steps; they keep the ever rarer records of plain noise from alerting
+_CREEP = 16
+_SHORTEST_FLAT = 16
+
+
+@compiled
+def observe_limits(limits: Struct, value: float, resolution: float, ratios: Floats) -> None:
+    limits.count += 1
+    if limits.count == 1:
+        limits.last[0] = limits.last[1] = value
+        start_generation(limits)
+        start_generation(limits)
+    _observe_run(limits, value, ratios)
+    for track, now in enumerate((value, follow(limits.last[1], value, limits.count, 4))):
+        low, high = limits.low[track], limits.high[track]
+        above, below = now - max(high[0], high[1]), min(low[0], low[1]) - now
+        if above > 0 or below > 0:
+            # A drifting series sets records all the time, so they mean less.
+            margin = _MARGINS[track] * limits.step[track] * (1 + _CREEP * limits.creep[track] ** 2)
+            ratios[(ABOVE if above > 0 else BELOW) + track] = max(above, below) / max(margin, resolution)
+            limits.widened[track] = True
+        low[0], high[0] = min(low[0], now), max(high[0], now)
+        limits.step[track] = follow(limits.step[track], abs(now - limits.last[track]), limits.count, 500)
+        limits.last[track] = now
+        if limits.count % BLOCK == 0:
+            limits.creep[track] += (limits.widened[track] - limits.creep[track]) / 8
+            limits.widened[track] = False
+
+
+@compiled
+def _observe_run(limits: Struct, value: float, ratios: Floats) -> None:
+    if value == limits.last[0]:
+        limits.run += 1
+        ratios[FLAT] = limits.run / _longest_tolerated(limits) if limits.has_moved else 0.0
+        return
+    # One outage must not excuse the next, so the tolerance only doubles each time.
+    is_doubted = limits.has_moved and limits.count > YOUTH
+    learned = min(limits.run, _longest_tolerated(limits)) if is_doubted else limits.run
+    limits.longest_run[0] = max(limits.longest_run[0], learned)
+    limits.run, limits.has_moved = 1, True
+
+
+@compiled
+def _longest_tolerated(limits: Struct) -> int:
+    return max(2 * limits.longest_run[0], 2 * limits.longest_run[1], _SHORTEST_FLAT)  # type: ignore[no-any-return]
+
+
+@compiled
+def is_stuck(limits: Struct) -> bool:
+    return limits.has_moved and limits.run > _longest_tolerated(limits)  # type: ignore[no-any-return]
+
+
+@compiled
+def start_generation(limits: Struct) -> None:
+    """Forget the older generation's extremes."""
+    for track in range(2):
+        limits.low[track, 1], limits.high[track, 1] = limits.low[track, 0], limits.high[track, 0]
+        limits.low[track, 0] = limits.high[track, 0] = limits.last[track]
+    limits.longest_run[1], limits.longest_run[0] = limits.longest_run[0], 0

@@ -1,0 +1,55 @@
+"""What a series did in each hour of the last week. Buckets are positive, so zero means nothing is known."""
+
+import numpy as np
+
+from stream_isdr.anomaly.common import Struct, compiled, follow
+
+HOURS = 7 * 24
+
+SEASONS = np.dtype(
+    [
+        ("total", "f8"),  # these five are of the hour in progress
+        ("count", "i8"),
+        ("hour", "i2"),
+        ("hour_low", "i2"),
+        ("hour_high", "i2"),
+        ("low", "i2", (24, 7)),
+        ("high", "i2", (24, 7)),
+        ("mean", "i2", (24, 7)),  # over the last few weeks
+        ("weeks", "u1", (24, 7)),
+    ],
+    align=True,
+)
+
+_MEMORY_WEEKS = 4
+_LATE_HOURS = 3
+
+
+@compiled
+def observe_seasons(seasons: Struct, bucket: int, hour: int) -> tuple[float, float]:
+    """How far the bucket is outside this hour's range on the last seven days, and from its mean on this weekday."""
+    # A straggler is judged, but must not end the hour in progress.
+    if not (seasons.count and 0 < (seasons.hour - hour) % HOURS <= _LATE_HOURS):
+        if seasons.count and hour != seasons.hour:
+            _end_hour(seasons)
+        if not seasons.count:
+            seasons.hour, seasons.hour_low, seasons.hour_high = hour, bucket, bucket
+        seasons.hour_low, seasons.hour_high = min(seasons.hour_low, bucket), max(seasons.hour_high, bucket)
+        seasons.total += bucket
+        seasons.count += 1
+    weekday, time = divmod(hour, 24)
+    low, high = 1 << 15, 0
+    for day in range(7):
+        if seasons.high[time, day]:
+            low, high = min(low, seasons.low[time, day]), max(high, seasons.high[time, day])
+    mean = seasons.mean[time, weekday]
+    return (bucket - min(max(bucket, low), high) if high else np.nan), (bucket - mean if mean else np.nan)
+
+
+@compiled
+def _end_hour(seasons: Struct) -> None:
+    place = (seasons.hour % 24, seasons.hour // 24)
+    seasons.low[place], seasons.high[place] = seasons.hour_low, seasons.hour_high
+    weeks = seasons.weeks[place] = min(seasons.weeks[place] + 1, _MEMORY_WEEKS)
+    seasons.mean[place] = round(follow(seasons.mean[place], seasons.total / seasons.count, weeks, _MEMORY_WEEKS))
+    seasons.total = seasons.count = 0
