@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_isdr.table import Column, Table
 from stream_isdr.values import as_number, as_numbers
@@ -19,6 +20,11 @@ def text_bytes(column: Column) -> bytes:
     """All the text of an Arrow column, run together. It may include that of neighbouring rows."""
     data = column.buffers()[2]
     return data.to_pybytes() if data else b""
+
+
+def cell_ends(column: Column) -> NDArray[np.int32]:
+    """Where each cell of an Arrow column begins in `text_bytes`, and where the last one ends."""
+    return np.frombuffer(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset)
 
 
 def text_column(cells: Sequence[str]) -> Column:

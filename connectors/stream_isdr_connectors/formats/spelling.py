@@ -1,20 +1,25 @@
 """Rewriting local numbers and dates in their standard spelling, by a convention settled once for each column."""
 
 import logging
+import math
+import string
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from stream_isdr.config import Config
 from stream_isdr.errors import DataError
 from stream_isdr.pipeline.contracts import Batch
 from stream_isdr.table import Column, Table, as_list
-from stream_isdr.values import as_category, name_key
+from stream_isdr.times import as_time
+from stream_isdr.values import as_category, as_number, name_key
 from stream_isdr_connectors.formats.cells import (
     Sentinels,
+    cell_ends,
     distinct_cells,
     is_text,
     replace_cells,
@@ -28,6 +33,7 @@ from stream_isdr_connectors.formats.settings import MAX_FIELDS, InputSettings
 _log = logging.getLogger(__name__)
 
 _SAMPLE_CELLS = 200
+_UNREMARKABLE = (string.digits + string.ascii_letters + "+-?/#!<>").encode()
 _CATEGORY_TYPES = ("category", "label", "one_hot", "ordinal", "frequency")
 
 
@@ -123,7 +129,9 @@ class Spelling:
         for name, cells in new.items():
             self._classify(name, cells)
         styles = {name: style for name in table.names if (style := self._styles.get(name)) and style.kind != "other"}
-        quick = {} if isinstance(table, FlatRecords) else {name: _quickly(table[name], styles[name]) for name in styles}
+        commas = any(style.conventions == [","] for style in styles.values())
+        columns = {} if isinstance(table, FlatRecords) else {name: table[name] for name in styles}
+        quick = {name: _quickly(column, styles[name], commas) for name, column in columns.items()}
         quick = {name: column for name, column in quick.items() if column is not None}
         readings = {
             name: {cell: styles[name].readings(cell) for cell in cells if type(cell) is str and self._is_given(cell)}
@@ -152,11 +160,12 @@ class Spelling:
         texts = [] if _is_left_alone(name, self._config) else [cell.strip() for cell in given if type(cell) is str]
         units = Counter(filter(None, map(unit_of, texts)))
         unit = next(iter(units)) if len(units) == 1 and 2 * units.total() > len(given) else ""
-        dates = [text for text in texts if date_readings(text)]
+        dates = [text for text in texts if math.isnan(as_time(text)) and date_readings(text)]
         if 2 * len(dates) > len(given):
             self._styles[name] = self._new_style("date")
         elif texts and 2 * sum(bool(number_readings(text, unit)) for text in texts) >= len(given):
-            self._styles[name] = self._new_style("number", unit)
+            style = self._styles[name] = self._new_style("number", unit)
+            style.narrow(map(style.readings, texts))
             if unit:
                 _log.info("%r: reading numbers without their unit %r", name, unit)
         else:
@@ -177,8 +186,8 @@ class Spelling:
             choices = style.choices(options)
             if len(choices) > 1:
                 raise self._stop(name, text, batch, f"could be {' or '.join(sorted(choices))}")
-            if choices and text not in choices:
-                replacements[text] = choices.pop()
+            if choices and as_number(standard := choices.pop()) != as_number(text):
+                replacements[text] = standard
         return replacements
 
     def _seek_evidence(self, name: str, style: _Style, readings: Readings, has_comma: bool) -> None:
@@ -203,21 +212,22 @@ class Spelling:
         return DataError(f"{where}{text!r} in {name!r} {problem}; settle it with {remedy}")
 
 
-def _quickly(column: Column, style: _Style) -> Column | None:
-    """The common columns need no work cell by cell: standard numbers, bare decimal commas and ISO times."""
+def _quickly(column: Column, style: _Style, commas_elsewhere: bool) -> Column | None:
+    """Standard numbers and bare decimal commas need no work cell by cell. `None` for any other column."""
     import pyarrow as pa
 
-    if not is_text(column):
+    if not is_text(column) or not (data := text_bytes(column)):
         return column
-    data = text_bytes(column)
-    if style.kind == "date":
+    if style.kind == "date" or (np.frombuffer(data, np.uint8)[cell_ends(column)[1:] - 1] == ord("-")).any():
         return None
-    rest = data.translate(None, b"0123456789eE+-")
-    if not rest:
+    marks = data.translate(None, _UNREMARKABLE)
+    if not marks:
         return column
-    if style.conventions == ["."] and rest.count(b".") == len(rest):
-        return column
-    if style.conventions == [","] and rest.count(b",") == len(rest):
+    if marks.count(b".") == len(marks):
+        if len(style.conventions) == 2 and not commas_elsewhere:
+            style.conventions, style.assumed = ["."], True
+        return column if style.conventions == ["."] else None
+    if style.conventions == [","] and marks.count(b",") == len(marks):
         buffers = [*column.buffers()[:2], pa.py_buffer(data.replace(b",", b"."))]
         return pa.Array.from_buffers(column.type, len(column), buffers, offset=column.offset)
     return None

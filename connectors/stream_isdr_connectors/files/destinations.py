@@ -1,0 +1,164 @@
+"""Where a sink's bytes go, and what becomes of an earlier result there."""
+
+import logging
+import os
+import secrets
+import shutil
+import sys
+from itertools import count
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from xxhash import xxh3_64_hexdigest
+
+from stream_isdr_connectors.files.feed import changed_since
+
+_log = logging.getLogger(__name__)
+
+_TAIL_BYTES = 1 << 16
+
+
+class Destination:
+    """A file is opened at the first write, so that a run that fails before then leaves nothing behind."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.continues = False  # whether it holds the start of this output already
+        self._file: BinaryIO | None = None
+
+    def _open(self) -> BinaryIO:
+        return self.path.open("wb", buffering=0)
+
+    def write(self, data: bytes) -> None:
+        self._file = self._file or self._open()
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self._file.write(rest) or 0 :]
+
+    def checkpoint(self) -> dict[str, Any] | None:
+        return None
+
+    def close(self, succeeded: bool) -> None:
+        if self._file:
+            self._file.close()
+
+
+class StandardOutput(Destination):
+    def _open(self) -> BinaryIO:
+        sys.stdout.flush()
+        return open(1, "wb", buffering=0, closefd=False)
+
+
+class _File(Destination):
+    _entry_synced = False
+
+    def _sync(self) -> None:
+        if self._file:
+            os.fsync(self._file.fileno())
+            if not self._entry_synced and os.name == "posix":
+                folder = os.open(self.path.parent, os.O_RDONLY)
+                try:
+                    os.fsync(folder)
+                finally:
+                    os.close(folder)
+            self._entry_synced = True
+
+    def checkpoint(self) -> dict[str, Any] | None:
+        self._sync()
+        return None
+
+
+class Replacement(_File):
+    """Takes the place of an earlier result only on success.
+
+    `precious` output could not be made again, as from a pipe. It is written in place if that is free, and outlives a
+    failure under a name of its own if not.
+    """
+
+    def __init__(self, path: Path, precious: bool) -> None:
+        super().__init__(path)
+        self._precious = precious
+        self._partial: Path | None = None
+
+    def _open(self) -> BinaryIO:
+        if self._precious and not (self.path.exists() and self.path.stat().st_size):
+            return super()._open()
+        self._partial = self.path.with_name(f"{self.path.name[:200]}.{secrets.token_hex(4)}.partial")
+        file = self._partial.open("xb", buffering=0)
+        if self.path.exists():
+            shutil.copymode(self.path, self._partial)
+        return file
+
+    def close(self, succeeded: bool) -> None:
+        finished = False
+        try:
+            if succeeded and self.path.exists():
+                self._sync()  # or a power cut could leave neither result
+            super().close(succeeded)
+            if succeeded and self._partial:
+                self._partial.replace(self.path)
+            elif succeeded and not self._file:
+                self.path.unlink(missing_ok=True)
+            finished = succeeded
+        finally:
+            if self._partial and not finished and self._precious:
+                _log.warning("%s is as it was; what this run wrote is in %s", self.path, self._partial)
+            elif self._partial and not finished:
+                self._partial.unlink(missing_ok=True)
+
+
+class Resumable(_File):
+    """Written in place, and cut back to the last checkpoint after a crash."""
+
+    def __init__(self, path: Path, position: dict[str, Any] | None) -> None:
+        super().__init__(path)
+        if position and position["bytes"]:
+            if not path.exists() or self._mark(position["bytes"]) != position:
+                raise changed_since(str(path))
+            self._file = path.open("r+b", buffering=0)
+            self._file.truncate(self._file.seek(position["bytes"]))
+            self.continues = True
+        elif position and not position["taken"] and path.exists():
+            path.unlink()  # the name was free at the checkpoint, so this is what the crashed run wrote after it
+
+    def _mark(self, size: int) -> dict[str, Any]:
+        with self.path.open("rb") as file:
+            head = file.read(min(size, _TAIL_BYTES))
+            file.seek(max(0, size - _TAIL_BYTES))
+            return {"bytes": size, "digest": xxh3_64_hexdigest(head + file.read(min(size, _TAIL_BYTES)))}
+
+    def _open(self) -> BinaryIO:
+        if self.path.exists() and self.path.stat().st_size:
+            names = (self.path.with_name(f"{self.path.name}.earlier{number or ''}") for number in count())
+            aside = self.path.rename(next(name for name in names if not name.exists()))
+            _log.warning("%s was not written with this state, and is kept as %s", self.path, aside.name)
+        return super()._open()
+
+    def checkpoint(self) -> dict[str, Any]:
+        self._sync()
+        size = self._file.tell() if self._file else 0
+        if self._file and not (
+            self.path.exists() and os.path.samestat(self.path.stat(), os.fstat(self._file.fileno()))
+        ):
+            raise changed_since(str(self.path))
+        return self._mark(size) if size else {"bytes": 0, "taken": self.path.exists()}
+
+
+class Appended(_File):
+    """For a source that keeps its own position, as a consumer group does: each run adds to the last one's lines."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        if path.exists():
+            with path.open("r+b") as file:
+                end = file.seek(0, os.SEEK_END)
+                while end:  # a crash may have left half a line, whose record will come again
+                    start = file.seek(max(0, end - _TAIL_BYTES))
+                    last = file.read(end - start).rfind(b"\n")
+                    end = start + last + 1
+                    if last >= 0:
+                        break
+                self.continues = file.truncate(end) > 0
+
+    def _open(self) -> BinaryIO:
+        return self.path.open("ab", buffering=0)

@@ -1,0 +1,191 @@
+"""The bytes of a file or pipe, unzipped and in UTF-8, with a position that a later run can go on from."""
+
+import codecs
+import gzip
+import io
+import queue
+import threading
+import time
+import zlib
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64
+
+from stream_isdr.errors import ConnectorError, DataError, StateError
+from stream_isdr.pipeline.contracts import Reject
+from stream_isdr_connectors.files.paths import STANDARD_STREAM, local_path, regular_file
+from stream_isdr_connectors.formats.settings import MAX_RECORD_BYTES, TOO_LARGE
+
+BATCH_BYTES = 1 << 20
+BATCH_ROWS = 16_384
+QUIET_SECONDS = 0.2
+EXCERPT_BYTES = 1024  # what a reject keeps of a record that is too large
+
+_GZIP = b"\x1f\x8b"
+
+
+class Feed:
+    """Readers look at `buffer`, and `take` what they have dealt with. `line` is the number of its first line."""
+
+    def __init__(self, url: str, encoding: str) -> None:
+        self.name = "standard input" if url == STANDARD_STREAM else url
+        self.buffer, self.ended, self.line = b"", False, 1
+        self.quiet = False  # whether the last `fill` found nothing waiting
+        self._url, self._encoding = url, encoding
+        self._taken, self._digest, self._last = 0, xxh3_64(), b"\n"
+        self._resumed_within_line = self._dropping = False
+        self._read_bytes = 0  # from the file, before unzipping
+        self._given_bytes = 0
+        status = regular_file(url, 0)
+        self.size = status.st_size if status else None
+        self.can_reopen = status is not None and url != STANDARD_STREAM
+        self._blocks = self._read()
+        self._waiting: queue.Queue[bytes | Exception] | None = None
+        if status is None:
+            # A thread, because nothing else waits for a pipe with a timeout on every system.
+            self._waiting = queue.Queue(32)
+            threading.Thread(target=self._pump, args=[self._waiting], daemon=True).start()
+
+    def _read(self) -> Generator[bytes, None, None]:
+        standard = self._url == STANDARD_STREAM
+        try:
+            with open(0 if standard else local_path(self._url), "rb", closefd=not standard) as file:
+                stream: io.BufferedIOBase = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP else file
+                read = stream.read1 if self.size is None else stream.read
+                blocks: Iterator[bytes] = iter(lambda: read(BATCH_BYTES), b"")
+                if codecs.lookup(self._encoding).name != "utf-8":
+                    blocks = map(str.encode, codecs.iterdecode(blocks, self._encoding))
+                for block in blocks:
+                    self._given_bytes += len(block)
+                    self._read_bytes = 0 if self.size is None else file.tell()
+                    yield block
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise DataError(f"{self.name} is damaged or cut short: {error}") from None
+        except UnicodeError as error:
+            raise DataError(f"{self.name} is not {self._encoding} text ({error}): check --encoding") from None
+        except OSError as error:
+            raise ConnectorError(f"cannot read {self.name}: {error.strerror}") from None
+
+    def _pump(self, waiting: "queue.Queue[bytes | Exception]") -> None:
+        try:
+            for block in self._blocks:
+                waiting.put(block)
+            waiting.put(b"")
+        except Exception as error:
+            waiting.put(error)
+
+    def fill(self, size: int = BATCH_BYTES, *, wait_seconds: float = QUIET_SECONDS) -> None:
+        """Read until the buffer holds `size` bytes. A pipe is waited for only until something arrives."""
+        blocks, held = [self.buffer], len(self.buffer)
+        while held < size and not self.ended:
+            try:
+                waiting = self._waiting
+                block = next(self._blocks, b"") if waiting is None else waiting.get(len(blocks) == 1, wait_seconds)
+            except queue.Empty:
+                break
+            if isinstance(block, Exception):
+                raise block
+            blocks.append(block)
+            held += len(block)
+            self.ended = not block
+        self.quiet = len(blocks) == 1 and held < size and not self.ended
+        self.buffer = b"".join(blocks)
+        if not self._taken and self.buffer.startswith(codecs.BOM_UTF8):
+            self.take(len(codecs.BOM_UTF8), 0)
+            self._last = b"\n"
+
+    def take(self, size: int, line_ends: int | None = None) -> bytes:
+        taken, self.buffer = self.buffer[:size], self.buffer[size:]
+        self._taken += len(taken)
+        self._digest.update(taken)
+        self.line += count_line_ends(taken) if line_ends is None else line_ends
+        self._last = taken[-1:] or self._last
+        return taken
+
+    def lines(self, beyond: int = 0) -> tuple[bytes, list[Reject]]:
+        """A batch of whole lines, longer than `beyond` bytes, from the start of the buffer; or a line's rejection."""
+        ready = max(self.buffer.rfind(b"\n"), self.buffer.rfind(b"\r", 0, -1)) >= beyond
+        self.fill(BATCH_BYTES + (0 if ready else len(self.buffer)), wait_seconds=0 if ready else QUIET_SECONDS)
+        if self._resumed_within_line and self.buffer:
+            return b"", self._finish_line()
+        started = time.monotonic()
+        while self._dropping and self.buffer and time.monotonic() < started + QUIET_SECONDS:
+            end = self._first_line_end()
+            self._dropping = not end
+            self.take(end or len(self.buffer) - self.buffer.endswith(b"\r"))
+            self.fill(wait_seconds=0)
+        if self._dropping:
+            return b"", []
+        if len(self.buffer) > MAX_RECORD_BYTES and not 0 < self._first_line_end() <= MAX_RECORD_BYTES + 2:
+            self._dropping = True
+            return b"", [Reject({"line": self.line}, self.buffer[:EXCERPT_BYTES], TOO_LARGE)]
+        end = self._end_of_lines(beyond + 2 * BATCH_BYTES)
+        if end <= beyond:
+            end = self._end_of_lines(len(self.buffer))
+        ends = np.flatnonzero(np.frombuffer(self.buffer, np.uint8, end) == (10 if b"\n" in self.buffer else 13))
+        rows = BATCH_ROWS + int(np.searchsorted(ends, beyond))
+        return self.buffer[: ends[rows - 1] + 1 if len(ends) > rows else end], []
+
+    def _end_of_lines(self, within: int) -> int:
+        if self.ended and len(self.buffer) <= within:
+            return len(self.buffer)
+        within = min(within, len(self.buffer))
+        # A carriage return at the very end may yet be followed by its line feed.
+        feed = self.buffer.rfind(b"\n", 0, within)
+        return max(feed, self.buffer.rfind(b"\r", feed + 1, max(within - 1, 0))) + 1
+
+    def _first_line_end(self) -> int:
+        feed = self.buffer.find(b"\n")
+        carriage = self.buffer.find(b"\r", 0, max(feed - 1, 0) if feed >= 0 else len(self.buffer) - (not self.ended))
+        return (carriage if carriage >= 0 else feed) + 1
+
+    def _finish_line(self) -> list[Reject]:
+        """An earlier run read a last line that had no end. What was appended to that line is no record."""
+        self._resumed_within_line = False
+        if self._last == b"\r":
+            self.take(self.buffer.startswith(b"\n"), 0)
+            return []
+        self._dropping = True
+        rest = self.buffer[: self._first_line_end() or None].strip()
+        reason = "the rest of a line that was incomplete when an earlier run read it"
+        return [Reject({"line": self.line}, rest, reason)] if rest else []
+
+    @property
+    def exhausted(self) -> bool:
+        return self.ended and not self.buffer
+
+    @property
+    def progress(self) -> float | None:
+        if not self.size:
+            return None
+        return min(1.0, self._read_bytes / self.size * self._taken / max(self._given_bytes, 1))
+
+    def position(self) -> dict[str, Any]:
+        return {"bytes": self._taken, "digest": self._digest.hexdigest(), "line": self.line, "dropping": self._dropping}
+
+    def go_to(self, position: dict[str, Any]) -> None:
+        """Reads all that came before, which works through gzip and shows any change to it."""
+        while self._taken < position["bytes"] and not self.exhausted:
+            self.fill()
+            self.take(position["bytes"] - self._taken, 0)
+        if (self._taken, self._digest.hexdigest()) != (position["bytes"], position["digest"]):
+            raise changed_since(self.name)
+        self.line, self._dropping = position["line"], position["dropping"]
+        self._resumed_within_line = self._last != b"\n" and not self._dropping
+
+    def close(self) -> None:
+        if self._waiting is None:
+            self._blocks.close()
+
+
+def count_line_ends(data: bytes) -> int:
+    ends = int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))
+    return ends + data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else ends
+
+
+def changed_since(name: str) -> StateError:
+    return StateError(
+        f"{name} was changed or replaced since the state was saved: put it back, or use a new --state folder"
+    )

@@ -1,0 +1,223 @@
+"""Working out a CSV file's delimiter, header and column names from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import fmean
+from typing import NamedTuple
+
+import msgspec
+
+from stream_isdr.errors import DataError
+from stream_isdr.values import as_category, as_number, name_key
+from stream_isdr_connectors.formats.local import date_readings, number_readings, unit_of
+from stream_isdr_connectors.formats.settings import MAX_FIELDS, NAME_ENCODING, InputSettings
+
+HEAD_LINES = 100
+NO_DELIMITER = "\x1f"
+
+_DELIMITERS = ("\t", ";", ",", "|")  # a tie goes to the one that is rarer in text
+_SAMPLE_COLUMNS = 200
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?")
+_FENCE = "```"
+
+
+class Layout(msgspec.Struct):
+    delimiter: str
+    names: list[str]
+    header: list[str]  # as it is written, to know it if it comes again; empty if there is none
+    lines_above: int  # before the first row of data
+    notes: list[str]  # what was decided, for the user
+
+
+class _Row(NamedTuple):
+    first_line: int
+    last_line: int
+    cells: list[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+def find_layout(lines: Sequence[str], settings: InputSettings) -> Layout:
+    """`lines` keep their ends, and hold undecodable bytes as surrogates."""
+    hint = _EXCEL_HINT.fullmatch(lines[0].strip("\r\n")) if lines else None
+    # Emptying a line keeps the numbers of the others.
+    lines = ["\n" if (hint and not number) or line.startswith(_FENCE) else line for number, line in enumerate(lines)]
+    delimiter = settings.delimiter or (hint[1] if hint and hint[1].isascii() else _find_delimiter(lines))
+    rows = [row for row in _split(lines, delimiter) if row.filled]
+    if not rows:
+        return Layout(delimiter, [], [], len(lines), [])
+    if len(rows[0].cells) > MAX_FIELDS or len(rows[len(rows) // 2].cells) > MAX_FIELDS:
+        raise DataError(f"it has more than the limit of {MAX_FIELDS:,} columns")
+    head = _Head(rows)
+    header = None if settings.header is False else head.find_header(bool(settings.header))
+    notes = [] if delimiter in (",", NO_DELIMITER) else [f"cells are separated by {delimiter!r}"]
+    if header is None:
+        names = [f"column_{number + 1}" for number in range(head.width)]
+        if settings.header is None:
+            notes.append(f"there is no header, so the columns are named column_1 to {names[-1]}")
+        return Layout(delimiter, names, [], head.first_full.first_line - 1, notes)
+    last = head.last_of_header(header)
+    if header is not rows[0] or last is not header:
+        notes.append(f"the header is line {header.first_line}, and the data begins after line {last.last_line}")
+    return Layout(delimiter, _names(header, head.width), header.cells, last.last_line, notes)
+
+
+def _split(lines: Sequence[str], delimiter: str) -> list[_Row]:
+    rows, done = [], 0
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    for cells in reader:
+        rows.append(_Row(done + 1, reader.line_num, [cell.strip() for cell in cells]))
+        done = reader.line_num
+    return rows
+
+
+def _is_value(cell: str) -> bool:
+    """Whether a cell is a number, a date, a time or a truth value, as a name hardly ever is."""
+    return bool(cell) and bool(
+        as_number(cell) == as_number(cell)
+        or number_readings(cell, unit_of(cell))
+        or date_readings(cell)
+        or _CLOCK.fullmatch(cell)
+    )
+
+
+def _is_word(cell: str) -> bool:
+    return as_category(cell) is not None and not _is_value(cell)
+
+
+def _find_delimiter(lines: Sequence[str]) -> str:
+    """The one that splits most rows, and best sets their values apart."""
+    lines = [line for line in lines if line.strip() and not line.startswith("#")] or lines
+    scores = {}
+    for delimiter in (*_DELIMITERS, " "):
+        rows = [row.cells for row in _split(lines, delimiter) if row.filled]
+        if 2 * sum(len(cells) > 1 for cells in rows) > len(rows) or (len(rows) > 1 and min(map(len, rows[-2:])) > 1):
+            values = fmean(fmean(map(_is_value, cells[:_SAMPLE_COLUMNS])) for cells in rows[-20:])
+            if delimiter != " " or (values > 0.5 and not scores):
+                scores[delimiter] = values, Counter(map(len, rows)).most_common(1)[0][1] / len(rows)
+    best = max(scores, key=scores.__getitem__, default=NO_DELIMITER)
+    # One column of decimal commas, or of dates with times.
+    whole = [line.strip() for line in lines]
+    if len(whole) > 1 and all(map(_is_value, whole[1:])) and (best not in whole[0] or best == " "):
+        return NO_DELIMITER if _is_word(whole[0]) or best == " " else best
+    return best
+
+
+class _Head:
+    """The first rows that are not blank. The later half shows what data looks like in this file."""
+
+    def __init__(self, rows: list[_Row]) -> None:
+        self._rows = rows
+        body = rows[len(rows) // 2 :]
+        self._length = Counter(len(row.cells) for row in body).most_common(1)[0][0]
+        body = [row for row in body if len(row.cells) == self._length]
+        columns = [list(filter(as_category, cells)) for cells in zip(*(row.cells for row in body), strict=True)]
+        self._used = [number for number in range(self._length) if any(row.cells[number] for row in body)]
+        self.width = self._used[-1] + 1
+        self._valued = [
+            number
+            for number, cells in enumerate(columns[:_SAMPLE_COLUMNS])
+            if 2 * sum(map(_is_value, cells)) > len(cells)
+        ]
+        self.first_full = next(row for row in rows if len(row.cells) >= self.width and not self._is_title(row))
+
+    def _is_title(self, row: _Row) -> bool:
+        return row.filled == 1 and len(self._used) > 2 and _is_word(row.cells[0]) and row is not self._rows[-1]
+
+    def _is_data(self, row: _Row) -> bool:
+        values = any(_is_value(row.cell(column)) for column in self._valued)
+        return values and len(row.cells) >= self.width and 2 * row.filled > len(self._used)
+
+    def _could_be_names(self, row: _Row) -> bool:
+        """Words above the values, and a name for nearly every column. pandas leaves that of its index empty."""
+        cells = [row.cell(column) for column in self._valued]
+        named = sum(bool(row.cell(column)) for column in self._used) + (not row.cells[0] and 0 in self._used)
+        words = not cells or (any(map(_is_word, cells)) and not any(map(_is_value, cells)))
+        return (
+            words and 4 * named >= 3 * len(self._used) and len(row.cells) >= self.width - 1 and named > (self.width > 1)
+        )
+
+    def find_header(self, declared: bool) -> _Row | None:
+        header, data_above = None, False
+        rows = self._rows
+        for above, row in zip([None, *rows], rows[: max(len(rows) - 1, 1)], strict=False):
+            after_gap = above is not None and row.first_line > above.last_line + 1
+            if self._could_be_names(row):
+                fuller = (
+                    header is not None and header is above and len(set(row.cells) - {""}) > len(set(above.cells) - {""})
+                )
+                comment = header is not None and header is above and header.cells[0].startswith("#")
+                if (header is None and not data_above) or fuller or comment or (after_gap and self._opens_table(row)):
+                    header = row
+            data_above = data_above or self._is_data(row)
+        if header is not None or declared:
+            return header or self.first_full
+        return self._numbered_header(self.first_full)
+
+    def _opens_table(self, row: _Row) -> bool:
+        """After a blank line, a full row of words that never recur ends the notes above a table."""
+        recurs = any(
+            a == b != ""
+            for other in self._rows
+            if other is not row
+            for a, b in zip(row.cells, other.cells, strict=False)
+        )
+        above = [other for other in self._rows if other.first_line < row.first_line]
+        notes = all(_is_word(other.cells[0]) for other in above) and len(above) <= 30
+        return bool(self._valued) and notes and not recurs and all(row.cell(column) for column in self._used)
+
+    def _numbered_header(self, row: _Row) -> _Row | None:
+        """The first row holds numbers where the data does. Years, channels and positions come evenly spaced."""
+        cells = [row.cell(column) for column in self._valued]
+        numbers = [as_number(cell) for cell in cells if _is_value(cell)]
+        steps = {round(after - before, 6) for before, after in pairwise(numbers)}
+        even = len(steps) == 1 and steps.pop() > 0
+        if not self._valued or (even and any(map(_is_word, cells))):
+            return row
+        if any(map(_is_word, cells)) or (even and (len(numbers) > 2 or numbers[1] - numbers[0] == 1)):
+            raise DataError(
+                f"line {row.first_line} could be the header or data: say which with --set input.header=true "
+                "or --no-header"
+            )
+        return None
+
+    def last_of_header(self, header: _Row) -> _Row:
+        """Rows of units may follow the names: no values, and words above most columns that have them."""
+        last = header
+        for row in self._rows[self._rows.index(header) + 1 : -1][:3]:
+            words = [row.cell(column) for column in self._valued if _is_word(row.cell(column))]
+            others = [cell for column, cell in enumerate(row.cells) if cell and column not in self._valued]
+            recurs = any(cell in other.cells for other in self._rows if other is not row for cell in others)
+            alone = self.width == 1 and not row.cells[0].startswith(("(", "["))
+            if not words or recurs or alone or any(map(_is_value, row.cells)):
+                break
+            last = row
+        return last
+
+
+def _names(header: _Row, width: int) -> list[str]:
+    cells = [header.cells[0].removeprefix("# "), *header.cells[1:]]
+    while len(cells) > width and not cells[-1]:
+        cells.pop()
+    try:
+        "".join(cells).encode()
+    except UnicodeError:
+        raise DataError(f"its header is not UTF-8 text: {NAME_ENCODING}") from None
+    names = [cell or f"column_{number}" for number, cell in enumerate(cells, 1)]
+    first: dict[str, int] = {}
+    for number, name in enumerate(names, 1):
+        if (earlier := first.setdefault(name_key(name), number)) != number:
+            raise DataError(
+                f"columns {earlier} and {number} of line {header.first_line} are both named {name[:80]!r}: "
+                "rename one, or pass --no-header if that line is data"
+            )
+    return names

@@ -1,0 +1,113 @@
+"""Parquet in batches of flat columns."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from xxhash import xxh3_64_hexdigest
+
+from stream_isdr.errors import DataError
+from stream_isdr.pipeline.contracts import Batch
+from stream_isdr.table import Column, Table, flatten
+from stream_isdr_connectors.files.feed import BATCH_BYTES, BATCH_ROWS, changed_since
+from stream_isdr_connectors.files.paths import local_path
+from stream_isdr_connectors.formats.settings import MAX_DEPTH, MAX_FIELDS
+
+_BATCH_CELLS = 1 << 19
+
+
+class ParquetReader:
+    def __init__(self, url: str, position: dict[str, Any] | None) -> None:
+        self._url = url
+        self._rows: int = position["rows"] if position else 0
+        self.exhausted = False
+        try:
+            self._file = pq.ParquetFile(pa.OSFile(str(local_path(url))), buffer_size=BATCH_BYTES, pre_buffer=False)
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise self._damaged(error) from None
+        metadata = self._file.metadata
+        if metadata.num_columns > MAX_FIELDS:
+            raise DataError(f"{url} has more than the limit of {MAX_FIELDS:,} columns")
+        with local_path(url).open("rb") as file:
+            file.seek(max(0, file.seek(0, 2) - metadata.serialized_size - 65536))
+            self._digest = xxh3_64_hexdigest(file.read())
+        if position and position.get("digest") != self._digest:
+            raise changed_since(url)
+        self._batches = self._from_row(self._rows)
+
+    def _damaged(self, error: Exception) -> DataError:
+        return DataError(f"{self._url} is damaged or is not Parquet: {' '.join(str(error).split())}")
+
+    def _from_row(self, skip: int) -> Iterator[Any]:
+        metadata = self._file.metadata
+        for number in range(metadata.num_row_groups):
+            group = metadata.row_group(number)
+            if skip >= group.num_rows:
+                skip -= group.num_rows
+                continue
+            cells = sum(group.column(column).num_values for column in range(group.num_columns))
+            share = min(_BATCH_CELLS / max(cells, 1), 8 * BATCH_BYTES / max(group.total_byte_size, 1))
+            rows = min(BATCH_ROWS, int(group.num_rows * share) + 1)
+            for batch in self._file.iter_batches(rows, [number], use_threads=False):
+                if skip < len(batch):
+                    yield batch.slice(skip)
+                skip = max(0, skip - len(batch))
+
+    def read(self) -> Batch | None:
+        try:
+            batch = next(self._batches, None)
+            if batch is None:
+                self.exhausted = True
+                return None
+            batch.validate(full=True)
+            columns: dict[str, Column] = {}
+            for name, column in zip(batch.schema.names, batch.columns, strict=True):
+                self._add(columns, name.strip(), column, 1)
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise self._damaged(error) from None
+        self._rows += len(batch)
+        return Batch(Table(columns, len(batch)), {"row": np.arange(self._rows - len(batch), self._rows) + 1})
+
+    def _add(self, columns: dict[str, Column], name: str, column: Column, depth: int) -> None:
+        """Nested values are named by dotted path, as in JSON."""
+        kind = column.type
+        if depth > MAX_DEPTH:
+            raise DataError(f"{self._url}: {name!r} is nested deeper than the limit of {MAX_DEPTH} levels")
+        if pa.types.is_struct(kind):
+            for field, part in zip(kind, column.flatten(), strict=True):
+                self._add(columns, f"{name}.{field.name.strip()}", part, depth + 1)
+        elif pa.types.is_nested(kind):
+            rows = [flatten({name: cell}) if cell else {} for cell in column.to_pylist(maps_as_pydicts="lossy")]
+            for path in dict.fromkeys(path for row in rows for path in row):
+                self._put(columns, path, [row.get(path) for row in rows])
+        elif pa.types.is_dictionary(kind):
+            self._add(columns, name, column.dictionary_decode(), depth)
+        elif pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
+            self._put(columns, name, column.cast(pa.string()))
+        elif pa.types.is_decimal(kind):
+            # By way of text, which rounds as a CSV file's number does.
+            self._put(columns, name, column.cast(pa.string()).cast(pa.float64()))
+        elif pa.types.is_duration(kind):
+            per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
+            self._put(columns, name, pa.array(column.cast(pa.int64()).to_numpy(zero_copy_only=False) / per_second))
+        else:
+            self._put(columns, name, column)
+
+    def _put(self, columns: dict[str, Column], name: str, column: Column) -> None:
+        if name in columns:
+            raise DataError(f"{self._url} has two columns named {name!r}: rename one")
+        if len(columns) >= MAX_FIELDS:
+            raise DataError(f"{self._url} has more than the limit of {MAX_FIELDS:,} fields in a row")
+        columns[name] = column
+
+    @property
+    def progress(self) -> float:
+        return self._rows / max(1, int(self._file.metadata.num_rows))
+
+    def position(self) -> dict[str, Any]:
+        return {"rows": self._rows, "digest": self._digest}
+
+    def close(self) -> None:
+        self._file.close(force=True)
