@@ -1,0 +1,113 @@
+"""The `[kafka]` table, and `kafka://` addresses."""
+
+import os
+import re
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from stream_isdr.config import Config
+from stream_isdr.errors import ConfigError
+from stream_isdr.settings import Seconds, Settings
+from stream_isdr.table import flatten
+
+PASSWORD = "ISDR_KAFKA_PASSWORD"
+KEY_PASSWORD = "ISDR_KAFKA_KEY_PASSWORD"
+LEGAL_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+
+_SERVER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::([0-9]{1,5}))?")
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_RESERVED = frozenset(  # the guarantees rest on these
+    {
+        *("acks", "enable.idempotence", "transactional.id", "bootstrap.servers"),
+        *("auto.offset.reset", "enable.auto.commit", "enable.partition.eof", "isolation.level"),
+        *("group.id", "group.protocol", "partition.assignment.strategy"),
+    }
+)
+
+
+class Address(NamedTuple):
+    """A topic, and the servers that lead to it.
+
+    >>> Address.parse("kafka://a,b:9093/readings")
+    Address(servers='a:9092,b:9093', topic='readings')
+    """
+
+    servers: str
+    topic: str
+
+    @classmethod
+    def parse(cls, url: str) -> "Address":
+        if "@" in url or "?" in url:
+            raise ConfigError(f"a kafka:// address takes no credentials or options: use [kafka] and {PASSWORD}")
+        hosts, _, topic = url.partition("://")[2].partition("/")
+        servers = [_SERVER.fullmatch(host) for host in hosts.split(",")]
+        valid = [f"{server[1]}:{server[2] or 9092}" for server in servers if server and int(server[2] or 0) < 1 << 16]
+        if len(valid) < len(servers) or not LEGAL_NAME.fullmatch(topic):
+            raise ConfigError(f"expected kafka://host:port/topic, with letters, digits and ._- in the topic; got {url}")
+        return cls(",".join(valid), topic)
+
+
+class KafkaSettings(Settings):
+    client: Literal["confluent-kafka", "kafka-python"] | None = None  # by default the first, if it is installed
+    connect_seconds: Seconds = 5
+    batch_seconds: Seconds = 0.1
+    snapshot_seconds: Seconds = 600
+    on_gap: Literal["stop", "continue"] = "stop"
+    tls: bool | None = None  # by default, whenever another security setting is given
+    ca_file: str | None = None
+    certificate_file: str | None = None
+    key_file: str | None = None
+    sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    username: str | None = None
+    common: dict[str, Any] = msgspec.field(default_factory=dict)
+    consumer: dict[str, Any] = msgspec.field(default_factory=dict)
+    producer: dict[str, Any] = msgspec.field(default_factory=dict)
+
+    @classmethod
+    def of(cls, config: Config) -> "KafkaSettings":
+        settings = config.section("kafka", cls)
+        if settings.client == "confluent-kafka" and not find_spec("confluent_kafka"):
+            raise ConfigError("kafka.client: confluent-kafka is not installed; install stream-isdr's `fast` extra")
+        if bool(settings.sasl) != bool(settings.username):
+            raise ConfigError("kafka.sasl and kafka.username: give both or neither")
+        if settings.sasl and not os.environ.get(PASSWORD):
+            raise ConfigError(f"kafka.sasl: put the password in the environment variable {PASSWORD}")
+        for name in ("ca_file", "certificate_file", "key_file"):
+            if (path := getattr(settings, name)) and not os.access(path, os.R_OK):
+                raise ConfigError(f"kafka.{name}: cannot read {path}")
+        for table in ("common", "consumer", "producer"):
+            settings.passed(table)
+        return settings
+
+    @property
+    def protocol(self) -> str:
+        tls = bool(self.sasl or self.ca_file or self.certificate_file) if self.tls is None else self.tls
+        return ("SASL_" if self.sasl else "") + ("SSL" if tls else "PLAINTEXT")
+
+    def passed(self, table: str) -> dict[str, Any]:
+        """A table of the client's own settings, by dotted name, with each `${NAME}` taken from the environment."""
+        passed = {name.replace("_", "."): value for name, value in flatten(getattr(self, table)).items()}
+        for name, value in passed.items():
+            if name in _RESERVED:
+                raise ConfigError(f"kafka.{table}.{name}: isdr sets this itself, to keep its guarantees")
+            if isinstance(value, str):
+                try:
+                    passed[name] = _VARIABLE.sub(lambda variable: os.environ[variable[1]], value)
+                except KeyError as error:
+                    raise ConfigError(f"kafka.{table}.{name}: the environment has no variable {error}") from None
+        return passed
+
+    def redact(self, text: str) -> str:
+        """A client's message, without whatever came from the environment."""
+        names = _VARIABLE.findall(str([self.common, self.consumer, self.producer]))
+        for name in (PASSWORD, KEY_PASSWORD, *names):
+            if secret := os.environ.get(name):
+                text = text.replace(secret, f"${{{name}}}")
+        return text
+
+
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

@@ -1,0 +1,76 @@
+"""When to take a snapshot of a partition's state, and how to spread it over transactions."""
+
+import math
+import time
+from concurrent.futures import Executor, Future
+
+from stream_isdr.pipeline.contracts import State
+from stream_isdr.state.format import capture, dumps, seal
+from stream_isdr_connectors.kafka.client import Parcel
+from stream_isdr_connectors.kafka.store import MANIFEST, Manifest
+
+CHUNK_BYTES = 1 << 19
+
+_OUTPUT_PER_STATE_BYTE = 1.25  # above one, since a state may have grown since it was last measured
+
+
+class Snapshots:
+    """One partition's snapshots. Whatever came after the last of them is rebuilt by replaying the input."""
+
+    def __init__(self, topic: str, partition: int, saved: Manifest, size: int) -> None:
+        self.saved, self.size = saved, size
+        self.output_bytes = 0.0  # since the last one was taken
+        self._topic, self._partition = topic, partition
+        self.taken_at = time.monotonic()
+        self._sealed: Future[bytes] | None = None
+        self._offset = self._committed_chunks = self._offered_chunks = 0
+
+    @classmethod
+    def first(cls, topic: str, partition: int, offset: int) -> "Snapshots":
+        """For a partition with nothing saved. Its first transaction records where a replay would begin."""
+        snapshots = cls(topic, partition, Manifest(offset, slot=1, chunks=0), 0)
+        snapshots._sealed, snapshots._offset = Future(), offset
+        snapshots._sealed.set_result(b"")
+        return snapshots
+
+    @property
+    def under_way(self) -> bool:
+        return self._sealed is not None
+
+    def due(self, least_seconds: float, most_seconds: float) -> bool:
+        """Once the output outweighs the state: this bounds both the bytes written and the length of a replay."""
+        age = time.monotonic() - self.taken_at
+        return age >= most_seconds or (age >= least_seconds and self.output_bytes >= self.size * _OUTPUT_PER_STATE_BYTE)
+
+    def hurry(self) -> None:
+        self.taken_at = -math.inf
+
+    def take(self, state: State, offset: int, sealer: Executor) -> None:
+        self._sealed = sealer.submit(seal, capture({"offset": offset, "state": state}))
+        self._offset, self.taken_at, self.output_bytes = offset, time.monotonic(), 0
+
+    def offer(self, chunks: int, *, wait: bool) -> Parcel | None:
+        """Up to that many chunks for the next transaction, and the manifest after the last."""
+        if self._sealed is None or not (wait or self._sealed.done()):
+            return None
+        sealed, manifest = self._sealed.result(), self._manifest(self._sealed.result())
+        self._offered_chunks = min(self._committed_chunks + chunks, manifest.chunks)
+        keys = manifest.chunk_keys()[self._committed_chunks : self._offered_chunks]
+        starts = range(self._committed_chunks * CHUNK_BYTES, self._offered_chunks * CHUNK_BYTES, CHUNK_BYTES)
+        values = [sealed[start : start + CHUNK_BYTES] for start in starts]
+        if self._offered_chunks == manifest.chunks:
+            keys.append(MANIFEST)
+            values.append(dumps(manifest._asdict()))
+        return Parcel(self._topic, [self._partition] * len(keys), keys, values)
+
+    def confirm(self) -> None:
+        """The last offer is committed."""
+        assert self._sealed is not None
+        sealed = self._sealed.result()
+        self._committed_chunks = self._offered_chunks
+        if self._committed_chunks == self._manifest(sealed).chunks:
+            self.saved, self.size = self._manifest(sealed), len(sealed)
+            self._sealed, self._committed_chunks = None, 0
+
+    def _manifest(self, sealed: bytes) -> Manifest:
+        return Manifest(self._offset, 1 - self.saved.slot, math.ceil(len(sealed) / CHUNK_BYTES))

@@ -1,0 +1,85 @@
+"""Filling and reading topics with a client of their own, apart from the connector under test."""
+
+import json
+import time
+import uuid
+
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+
+def wait_for(condition, seconds=120):
+    """The first true result of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still waiting after {seconds} s")
+        time.sleep(0.1)
+    return result
+
+
+class Kafka:
+    def __init__(self, address):
+        self.address = address
+        self.options = {"bootstrap.servers": address, "log_level": 0, "reconnect.backoff.max.ms": 500}
+        self.admin = AdminClient(self.options)
+        self._producer = Producer({**self.options, "enable.idempotence": True, "partitioner": "murmur2_random"})
+
+    def url(self, topic):
+        return f"kafka://{self.address}/{topic}"
+
+    def topic(self, partitions=1, name=None, **options):
+        name = name or f"test-{uuid.uuid4().hex[:10]}"
+        self.admin.create_topics([NewTopic(name, partitions, config=options)])[name].result()
+        wait_for(lambda: self.partitions(name))
+        return name
+
+    def partitions(self, topic):
+        return len(self.admin.list_topics(timeout=30).topics[topic].partitions) if topic in self.topics() else 0
+
+    def topics(self):
+        return set(self.admin.list_topics(timeout=30).topics)
+
+    def delete(self, *topics):
+        for deletion in self.admin.delete_topics(list(topics)).values():
+            deletion.result()
+
+    def send(self, topic, values, key=None, partition=-1):
+        """A dict goes as JSON, under the key in its field `key`."""
+        for count, value in enumerate(values, 1):
+            is_record = isinstance(value, dict)
+            payload, name = (json.dumps(value), value.get(key)) if is_record else (value, None)
+            self._producer.produce(topic, payload, name, partition)
+            if count % 50_000 == 0:
+                self._producer.flush()
+        assert not self._producer.flush(120)
+
+    def consumer(self, group="tests", **options):
+        defaults = {"enable.auto.commit": False, "enable.partition.eof": True, "fetch.queue.backoff.ms": 10}
+        return Consumer({**self.options, "group.id": group, "fetch.wait.max.ms": 10, **defaults, **options})
+
+    def messages(self, topic):
+        """What a `read_committed` consumer gets now."""
+        reading = set(range(self.partitions(topic)))
+        with self.consumer() as consumer:
+            consumer.assign([TopicPartition(topic, partition, -2) for partition in reading])
+            while reading:
+                for message in consumer.consume(10_000, 0.05):
+                    if message.error():
+                        reading.discard(message.partition())
+                    else:
+                        yield message
+
+    def rows(self, topic):
+        """Ordered by their input's place."""
+        rows = (json.loads(message.value()) for message in self.messages(topic))
+        return sorted(rows, key=lambda row: (row.get("partition", 0), row.get("offset", 0)))
+
+    def committed(self, group, topic):
+        """The sum of the group's offsets; zero if the broker is away."""
+        with self.consumer(group, **{"isolation.level": "read_uncommitted"}) as consumer:
+            try:
+                places = [TopicPartition(topic, partition) for partition in range(self.partitions(topic))]
+                return sum(max(place.offset, 0) for place in consumer.committed(places, 10))
+            except KafkaException:
+                return 0
