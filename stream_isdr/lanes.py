@@ -1,6 +1,7 @@
 """The stateless functions that turn buckets and hashes into bits. Changing their results changes users' codes."""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
@@ -11,11 +12,14 @@ from stream_isdr.errors import ConfigError
 from stream_isdr.sdr import SDR, Indices, index_type
 
 Hashes = NDArray[np.uint64]
+Draws = NDArray[np.uint32]  # random bits with a row per lane and a column per value, which keeps NumPy's loops long
 
 MAX_SIZE = 1 << 24
 MAX_SET_BITS = 1024
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_NEARBY_STEPS = np.arange(-1, 3)
+_THREE_STEPS = np.arange(3)[:, None]
+_SHALLOW = 1024  # up to this many bits a lane, 16 random bits choose evenly enough
+_HASHED_AT_ONCE = 1 << 15  # bits: the temporary arrays then stay in the processor's cache
 
 
 def mix(numbers: NDArray[Any]) -> Hashes:
@@ -52,10 +56,12 @@ class Lanes:
         self.size, self.set_bits = size, set_bits
         self.width = size + (set_bits == 1)  # one bit cannot break the rule, so it gets a column of its own
         self.dtype = index_type(self.width)
-        self._lanes = np.arange(set_bits)
-        self.depths = (size - self._lanes + set_bits - 1) // set_bits  # how many bits each lane owns
+        self.depths = (size - np.arange(set_bits) + set_bits - 1) // set_bits  # how many bits each lane owns
+        self._lanes = np.arange(set_bits, dtype=self.dtype)[:, None]
+        self._depths = self.depths.astype(self.dtype)[:, None]
         self._salt = mix(np.array([seed % 2**64], np.uint64))
-        self._multipliers = mix(self._lanes.view(np.uint64) + self._salt) | np.uint64(1)
+        multipliers = mix(np.arange(2 * set_bits, dtype=np.uint64) + self._salt)
+        self._multipliers = multipliers.astype(np.uint32).reshape(2, set_bits, 1) | np.uint32(1)
         # Filling the fewest lanes keeps the missing code far from every value's.
         by_lane = [bit for lane in range(set_bits) for bit in range(lane, min(size, set_bits**2), set_bits)]
         self.missing = self.frozen(np.array(sorted(by_lane[:set_bits]) if set_bits > 1 else [size]))
@@ -64,36 +70,64 @@ class Lanes:
         """A pattern that is safe to hand out again and again."""
         return SDR(np.frombuffer(bits.astype(self.dtype).tobytes(), self.dtype), self.width)
 
+    def in_chunks(self, compute: Callable[[Any], Indices], values: NDArray[Any]) -> Indices:
+        """`compute(values)`, a code for each, a few at a time."""
+        step = _HASHED_AT_ONCE // self.set_bits
+        if len(values) <= step:
+            return compute(values)
+        return np.concatenate([compute(values[start : start + step]) for start in range(0, len(values), step)])
+
+    def draw(self, hashes: Hashes) -> Draws:
+        """32 random bits in each lane for each hash."""
+        draws: Draws = hashes.astype(np.uint32)[..., None, :] * self._multipliers[0]
+        draws += (hashes >> 32).astype(np.uint32)[..., None, :] * self._multipliers[1]
+        return draws
+
+    def codes_for(self, draws: Draws) -> Indices:
+        """Each lane's bit follows its own draw."""
+        return self._codes(self._pick(draws, self._depths))
+
     def scatter(self, hashes: Hashes) -> Indices:
-        """An unrelated code for each hash. With a column per lane, each lane's bit follows its own hash."""
-        return self._bits(self._pick(self._draw(hashes[:, None] if hashes.ndim == 1 else hashes), self.depths))
+        """An unrelated code for each hash."""
+        return self.in_chunks(lambda chunk: self.codes_for(self.draw(chunk)), hashes)
 
     def slide(self, buckets: NDArray[np.int64], anchored: bool) -> Indices:
         """The code of each bucket `b`: the bits of the positions `b .. b + set_bits - 1`.
 
-        If `anchored`, positions `0 .. size - 1` are their own bits. Any other takes one of its lane's bits by hash:
-        freely at even steps from the range, and avoiding both neighbours at odd ones, so that successive positions of a
-        lane differ and buckets `d` apart share exactly `set_bits - d` bits.
+        Position `p` is step `p // set_bits` of lane `p % set_bits`. If `anchored`, positions `0 .. size - 1` are their
+        own bits. Any other takes one of its lane's bits by hash: freely at even steps, and avoiding both neighbours at
+        odd ones, so that successive steps of a lane differ and buckets `d` apart share exactly `set_bits - d` bits.
         """
-        first_step, first_lane = np.divmod(buckets[:, None], self.set_bits)
-        wrapped = self._lanes < first_lane
-        steps, depths = first_step + wrapped, self.depths
-        if anchored and self.depths[-1] < 3:
-            return self._bits(steps)  # too dense to extend, so the caller clips
-        hashes = mix((first_step + _NEARBY_STEPS).view(np.uint64) ^ self._salt)[:, :, None]
-        before, own, after = (self._draw(np.where(wrapped, hashes[:, k + 1], hashes[:, k])) for k in range(3))
-        before, free, after = self._pick(before, depths), self._pick(own, depths), self._pick(after, depths)
-        distance = steps
+        return self.in_chunks(lambda chunk: self._codes(self._places(chunk, anchored)), buckets)
+
+    def track(self, steps: NDArray[np.int64], anchored: bool) -> Indices:
+        """A row for each step, with the bit of each of its positions."""
+        return self.in_chunks(lambda chunk: self._bits(self._places(chunk * self.set_bits, anchored)).T, steps)
+
+    def _places(self, buckets: NDArray[np.int64], anchored: bool) -> Indices:
+        first_step, depths = buckets // self.set_bits, self._depths
+        wrapped = self._lanes < (buckets - first_step * self.set_bits).astype(self.dtype)
+        if anchored and self.depths[-1] < 3:  # too dense to extend, so the caller clips
+            return first_step.astype(self.dtype) + wrapped
+        steps = (first_step & -2) + _THREE_STEPS  # even, odd, even: a code lies within two of them
+        draws = self.draw(mix(steps.view(np.uint64) ^ self._salt))
+        anchored = anchored and bool(((first_step >= -2) & (first_step <= self.depths[0] + 1)).any())
         if anchored:
-            before = np.where(steps == depths, steps - 1, before)
-            after = np.where(steps == -1, 0, after)
-            distance = steps - steps.clip(0, depths - 1)
-            free = np.where(distance == 0, steps, free)
+            near = steps.clip(-1, self.depths[0] + 1).astype(np.int32)[:, None]
+            inside = (near >= 0) & (near < depths)
+            # An even step just past the range avoids the lane's last bit.
+            evens = np.where(inside[::2], near[::2], self._pick(draws[::2], depths - (near[::2] == depths)))
+        else:
+            evens = self._pick(draws[::2], depths)
+        before, after = evens
         differ = before != after
-        apart = self._pick(own, depths - 1 - differ)
-        apart += apart >= np.minimum(before, after)
-        apart += differ & (apart >= np.maximum(before, after))
-        return self._bits(np.where(distance & 1, apart, free))
+        odd = self._pick(draws[1], depths - 1 - differ)
+        odd += odd >= np.minimum(before, after)
+        odd += differ & (odd >= np.maximum(before, after))
+        if anchored:
+            odd = np.where(inside[1], near[1], odd)
+        which = wrapped + (first_step & 1).astype(np.int8)
+        return before * (which == 0) + odd * (which == 1) + after * (which == 2)  # type: ignore[no-any-return]
 
     def false_match_odds(self, shared: int | None = None) -> float:
         """The odds that two unrelated codes have at least `shared` bits in common; by default, half."""
@@ -102,15 +136,18 @@ class Lanes:
             odds = np.convolve(odds, [1 - 1 / depth, 1 / depth])
         return float(odds[-(-self.set_bits // 2) if shared is None else shared :].sum())
 
-    def _draw(self, hashes: Hashes) -> NDArray[np.int64]:
-        """32 random bits for each lane."""
-        return (hashes * self._multipliers >> 32).view(np.int64)
+    def _pick(self, draws: Draws, choices: Indices) -> Indices:
+        if self.size > _SHALLOW * self.set_bits:
+            return (draws * choices.astype(np.uint64) >> 32).astype(self.dtype)
+        picks = draws >> 16
+        picks *= choices.astype(np.uint32)
+        picks >>= 16
+        return picks.astype(self.dtype)
 
-    @staticmethod
-    def _pick(draws: NDArray[np.int64], choices: NDArray[np.int64]) -> NDArray[np.int64]:
-        return draws * choices >> 32
+    def _bits(self, places_in_lanes: Indices) -> Indices:
+        return places_in_lanes * self.set_bits + self._lanes
 
-    def _bits(self, places_in_lanes: NDArray[np.int64]) -> Indices:
-        bits = (places_in_lanes * self.set_bits + self._lanes).astype(np.int32)
-        bits.sort()
-        return bits.astype(self.dtype, copy=False)
+    def _codes(self, places_in_lanes: Indices) -> Indices:
+        codes = self._bits(places_in_lanes).T.astype(np.int32, order="C")  # NumPy sorts this type fastest
+        codes.sort()
+        return codes.astype(self.dtype, copy=False)

@@ -13,7 +13,7 @@ from stream_isdr.sdr import SDR, Indices
 _MAX_CACHED_BITS = 1 << 20
 _MAX_PATTERNS = 4096
 _NEIGHBOURS = 128
-_HASHED_AT_ONCE = 1 << 13  # bits: the temporary arrays then stay in the processor's cache
+_PROBES = 256
 
 
 class Codebook:
@@ -53,20 +53,27 @@ class Codebook:
             return
         places = buckets & self._mask
         with self._lock:
-            self._rows.take(places, axis=0, out=out, mode="clip")
             stale = np.flatnonzero(self._tags.take(places) != buckets)
+            if len(stale) > max(16 * _PROBES, len(buckets) * 0.8) and len(np.unique(buckets[:_PROBES])) == _PROBES:
+                # Buckets that never repeat are not worth keeping. A few are, in case they do in later batches.
+                out[:] = self._compute(buckets)
+                self._keep(buckets[stale[::16]], out[stale[::16]])
+                return
+            self._rows.take(places, axis=0, out=out, mode="clip")
             if len(stale):
                 wanted, index = np.unique(buckets[stale], return_inverse=True)
                 out[stale] = self._fill(wanted)[index]
 
     def _fill(self, buckets: NDArray[np.int64]) -> Indices:
-        step = max(1, _HASHED_AT_ONCE // self._lanes.set_bits)
-        codes = np.concatenate([self._compute(buckets[start : start + step]) for start in range(0, len(buckets), step)])
+        codes = self._compute(buckets)
+        self._keep(buckets, codes)
+        return codes
+
+    def _keep(self, buckets: NDArray[np.int64], codes: Indices) -> None:
         places = buckets & self._mask
         self._tags[places] = buckets
         kept = self._tags[places] == buckets  # of two that want one row, the tag says which has it
         self._rows[places[kept]] = codes[kept]
-        return codes
 
 
 def remember(cache: dict[Any, Any], key: Any, value: Any) -> None:
