@@ -1,10 +1,9 @@
 """CSV in batches of text columns. Arrow reads regular stretches, and Python's reader takes the rest line by line."""
 
-import csv
+import codecs
 import logging
 import re
-from collections.abc import Iterator
-from itertools import islice
+import time
 from typing import Any
 
 import msgspec
@@ -15,16 +14,23 @@ import pyarrow.csv
 from stream_isdr.errors import DataError
 from stream_isdr.pipeline.contracts import Batch, Reject
 from stream_isdr.table import Column, Table
+from stream_isdr_connectors.files.csv_lines import SPACES, LineSplitter, fits, split_line
 from stream_isdr_connectors.files.feed import BATCH_BYTES, Feed, count_line_ends
-from stream_isdr_connectors.files.layout import HEAD_LINES, Layout, find_layout
+from stream_isdr_connectors.files.layout import FENCE, HEAD_LINES, Layout, find_layout
 from stream_isdr_connectors.formats.cells import cell_ends, text_bytes, text_column
-from stream_isdr_connectors.formats.settings import MAX_RECORD_BYTES, NAME_ENCODING, TOO_LARGE, InputSettings
+from stream_isdr_connectors.formats.settings import (
+    MAX_FIELDS,
+    MAX_RECORD_BYTES,
+    NAME_ENCODING,
+    TOO_LARGE,
+    InputSettings,
+)
 
 _log = logging.getLogger(__name__)
 
+_FIRST_LINE = re.compile(rb"[^\r\n]*")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean)[:.]?", re.IGNORECASE)
-_SPACES = " \t"
-_OPEN_QUOTE = "a quote is opened and not closed"
+_OPEN_QUOTE_SECONDS = 2  # how long a pipe is waited for to close a quote
 
 
 class CsvReader:
@@ -32,7 +38,7 @@ class CsvReader:
         self._feed, self._settings, self._announce = feed, settings, announce
         self._layout = msgspec.convert(state["layout"], Layout | None) if state else None
         self._held = 0  # bytes of a record whose quote is still open
-        csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_RECORD_BYTES))
+        self._held_since = 0.0
 
     def state(self) -> dict[str, Any]:
         return {"layout": msgspec.to_builtins(self._layout)}
@@ -42,9 +48,12 @@ class CsvReader:
         if self._layout is None:
             return self._read_head()
         data, rejects = self._feed.lines(self._held)
-        if not data or (len(data) <= self._held and not self._feed.ended):
+        feed = self._feed
+        overdue = self._held and feed.size is None and time.monotonic() > self._held_since + _OPEN_QUOTE_SECONDS
+        final = bool(overdue) or (feed.ended and len(data) == len(feed.buffer))
+        if not data or (len(data) <= self._held and not final):
             return Batch(Table({}), {}, rejects) if rejects else None
-        batch = self._read_regular(data, self._layout) or self._read_irregular(data, self._layout)
+        batch = self._read_regular(data, self._layout) or self._read_irregular(data, self._layout, final)
         return self._without_total(batch) if self._feed.exhausted else batch
 
     def _read_head(self) -> Batch | None:
@@ -64,10 +73,10 @@ class CsvReader:
         if lines and not any(line.strip() for line in lines[:HEAD_LINES]):
             blank = next((number for number, line in enumerate(lines) if line.strip()), len(lines))
             feed.take(sum(map(len, lines[:blank])))
-            return Batch(Table({}), {}, skipped=blank)
+            return None
         try:
             layout = find_layout([line.decode(errors="surrogateescape") for line in lines[:HEAD_LINES]], self._settings)
-        except (DataError, csv.Error) as error:
+        except DataError as error:
             raise DataError(f"{feed.name}: {error}") from None
         for note in layout.notes if self._announce else ():
             _log.info("%s: %s", feed.name, note)
@@ -77,17 +86,20 @@ class CsvReader:
 
     def _read_regular(self, data: bytes, layout: Layout) -> Batch | None:
         """`None` unless every line is one whole record."""
-        ends = count_line_ends(data)
-        count = ends + (data[-1] not in b"\r\n")
-        first, _, _ = data[:65536].partition(b"\n")
-        extra = max(0, first.count(layout.delimiter.encode()) + 1 - len(layout.names)) if b'"' not in first else 0
-        names = [str(number) for number in range(len(layout.names) + extra)]
-        if len(data) > MAX_RECORD_BYTES or data.startswith(b"\xef\xbb\xbf") or layout.delimiter == " ":
+        if len(data) > MAX_RECORD_BYTES or data.startswith(codecs.BOM_UTF8) or layout.delimiter == " ":
             return None
         if b'"' in data:
-            last = data[data.rfind(b"\n", 0, -1) + 1 :].decode(errors="replace")
-            if b' "' in data or "\r" in last.rstrip() or _cells(last, layout.delimiter) is None:
+            # Arrow knows no space before a quote, and lets the last line end within one.
+            body = data.rstrip(b"\r\n")
+            last = body[max(body.rfind(b"\n"), body.rfind(b"\r")) + 1 :]
+            if b' "' in data or split_line(last, layout.delimiter) is None:
                 return None
+        ends = count_line_ends(data)
+        count = ends + (data[-1] not in b"\r\n")
+        first = split_line(_FIRST_LINE.match(data)[0], layout.delimiter)  # type: ignore[index]
+        if first is None or not fits(first, len(layout.names)) or len(first) > 2 * MAX_FIELDS:
+            return None
+        names = [str(number) for number in range(len(first))]
         try:
             parsed = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
@@ -109,34 +121,26 @@ class CsvReader:
         self._held = 0
         return Batch(Table(dict(zip(layout.names, columns, strict=False))), place)
 
-    def _read_irregular(self, data: bytes, layout: Layout) -> Batch:
+    def _read_irregular(self, data: bytes, layout: Layout, final: bool) -> Batch:
         raw = data.splitlines(keepends=True)
         lines = [line.decode(errors="surrogateescape") for line in raw]
-        final = self._feed.ended and len(data) == len(self._feed.buffer)
-        width, start, all_text = len(layout.names), self._feed.line, _is_utf8(data)
-        rows, numbers, rejects, skipped = [], [], [], 0
-        index = single_until = 0
-        while index < len(lines):
-            cells, end = _cells(lines[index], layout.delimiter), index + 1
-            if cells is None and index >= single_until:
-                cells, reach = _cells_over_lines(lines, index, layout.delimiter)
-                size = sum(map(len, raw[index:reach]))
-                if reach > len(lines) and not final and size <= MAX_RECORD_BYTES:
-                    break
-                if cells is not None and _fits(cells, width) and size <= MAX_RECORD_BYTES:
-                    end = reach
-                else:
-                    # Only this line is lost to a stray quote. Those it ran over get no second long try.
-                    cells, single_until = None, reach - 1
-            if cells is not None and (not any(cells) or cells == layout.header or lines[index].strip() == "```"):
+        width, first_line = len(layout.names), self._feed.line
+        all_sound = len(data) <= MAX_RECORD_BYTES and _is_utf8(data)
+        rows, numbers, rejects, skipped, end = [], [], [], 0, 0
+        for start, end, cells in LineSplitter(lines, layout.delimiter, width, final):
+            if cells is not None and (not any(cells) or cells == layout.header or cells == [FENCE]):
                 skipped += 1
-            elif problem := _problem(cells, width, all_text or _is_utf8(b"".join(raw[index:end])), len(raw[index])):
-                rejects.append(Reject({"line": start + index}, b"".join(raw[index:end]).rstrip(b"\r\n"), problem))
-            else:
-                rows.append(cells)
-                numbers.append(start + index)
-            index = end
-        self._held = sum(map(len, raw[index:]))
+                continue
+            if not (all_sound and cells and len(cells) == width):
+                record = b"".join(raw[start:end]).rstrip(b"\r\n")
+                if problem := _problem(record, cells, width):
+                    rejects.append(Reject({"line": first_line + start}, record, problem))
+                    continue
+            rows.append(cells)
+            numbers.append(first_line + start)
+        if end or not self._held:
+            self._held_since = time.monotonic()
+        self._held = sum(map(len, raw[end:]))
         self._feed.take(len(data) - self._held)
         columns = zip(*rows, strict=False) if rows else [()] * width
         table = Table({name: text_column(cells) for name, cells in zip(layout.names, columns, strict=False)})
@@ -163,7 +167,7 @@ def _trimmed(column: Column) -> Column:
         return column
     import pyarrow.compute as pc
 
-    return pc.ascii_trim(column, _SPACES)
+    return pc.ascii_trim(column, SPACES)
 
 
 def _may_hold_no_record(columns: list[Column], layout: Layout) -> bool:
@@ -177,32 +181,6 @@ def _may_hold_no_record(columns: list[Column], layout: Layout) -> bool:
     return bool(empty.any() or (layout.header and all(name.encode() in text_bytes(cells) for name, cells in repeats)))
 
 
-def _cells(line: str, delimiter: str) -> list[str] | None:
-    """A line's cells, or `None` if it ends within quotes."""
-    if '"' not in line and delimiter != " ":
-        cells = line.rstrip("\r\n").split(delimiter)
-        return [cell.strip(_SPACES) for cell in cells] if " " in line or "\t" in line else cells
-    reader = csv.reader([line, ""], delimiter=delimiter, skipinitialspace=True)
-    cells = next(reader)
-    return [cell.strip(_SPACES) for cell in cells] if reader.line_num == 1 else None
-
-
-def _cells_over_lines(lines: list[str], start: int, delimiter: str) -> tuple[list[str] | None, int]:
-    """A record with line breaks in quotes, if it is well formed, and the index after the last line that was needed."""
-    reach = start
-
-    def rest() -> Iterator[str]:
-        nonlocal reach
-        while (reach := reach + 1) <= len(lines):
-            yield lines[reach - 1]
-
-    try:
-        cells = next(csv.reader(rest(), delimiter=delimiter, skipinitialspace=True, strict=True))
-    except csv.Error:
-        return None, reach
-    return [cell.strip(_SPACES) for cell in cells], reach
-
-
 def _is_utf8(data: bytes) -> bool:
     try:
         data.decode()
@@ -211,17 +189,13 @@ def _is_utf8(data: bytes) -> bool:
     return True
 
 
-def _fits(cells: list[str], width: int) -> bool:
-    return len(cells) == width or (len(cells) > width and not any(islice(cells, width, None)))
-
-
-def _problem(cells: list[str] | None, width: int, is_text: bool, size: int) -> str | None:
-    if size > MAX_RECORD_BYTES + 2:
+def _problem(record: bytes, cells: list[str] | None, width: int) -> str | None:
+    if len(record) > MAX_RECORD_BYTES:
         return TOO_LARGE
-    if not is_text:
+    if not _is_utf8(record):
         return f"not UTF-8 text: {NAME_ENCODING}"
     if cells is None:
-        return _OPEN_QUOTE
-    if not _fits(cells, width):
+        return "a quote is opened and not closed"
+    if not fits(cells, width):
         return f"the row has {len(cells)} cell{'s' * (len(cells) > 1)} where {width} are expected"
     return None

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from xxhash import xxh3_64_hexdigest
 
-from stream_isdr_connectors.files.feed import changed_since
+from stream_isdr.errors import StateError
 
 _log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ class Destination:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.continues = False  # whether it holds the start of this output already
+        self.begun = False  # whether it holds the start of this output already
         self._file: BinaryIO | None = None
 
     def _open(self) -> BinaryIO:
@@ -31,6 +31,7 @@ class Destination:
 
     def write(self, data: bytes) -> None:
         self._file = self._file or self._open()
+        self.begun = True
         rest = memoryview(data)
         while rest:
             rest = rest[self._file.write(rest) or 0 :]
@@ -63,6 +64,15 @@ class _File(Destination):
                     os.close(folder)
             self._entry_synced = True
 
+    def _follow_rotation(self) -> None:
+        """A file that was moved away or removed is begun again, as log rotation expects."""
+        if self._file:
+            own = os.fstat(self._file.fileno())
+            if not (self.path.exists() and os.path.samestat(self.path.stat(), own)):
+                _log.info("%s was moved or removed, so it begins again", self.path)
+                self._file.close()
+                self._file, self.begun, self._entry_synced = None, False, False
+
     def checkpoint(self) -> dict[str, Any] | None:
         self._sync()
         return None
@@ -89,6 +99,9 @@ class Replacement(_File):
             shutil.copymode(self.path, self._partial)
         return file
 
+    def checkpoint(self) -> dict[str, Any] | None:
+        return super().checkpoint() if self._precious else None
+
     def close(self, succeeded: bool) -> None:
         finished = False
         try:
@@ -112,12 +125,16 @@ class Resumable(_File):
 
     def __init__(self, path: Path, position: dict[str, Any] | None) -> None:
         super().__init__(path)
-        if position and position["bytes"]:
-            if not path.exists() or self._mark(position["bytes"]) != position:
-                raise changed_since(str(path))
+        if position and position["bytes"] and not path.exists():
+            _log.warning("%s is gone since the last run, so it begins again with the next record", path)
+        elif position and position["bytes"]:
+            if self._mark(position["bytes"]) != position:
+                raise StateError(
+                    f"{path} was changed or replaced since the state was saved: move it away to begin anew"
+                )
             self._file = path.open("r+b", buffering=0)
             self._file.truncate(self._file.seek(position["bytes"]))
-            self.continues = True
+            self.begun = True
         elif position and not position["taken"] and path.exists():
             path.unlink()  # the name was free at the checkpoint, so this is what the crashed run wrote after it
 
@@ -136,11 +153,8 @@ class Resumable(_File):
 
     def checkpoint(self) -> dict[str, Any]:
         self._sync()
+        self._follow_rotation()
         size = self._file.tell() if self._file else 0
-        if self._file and not (
-            self.path.exists() and os.path.samestat(self.path.stat(), os.fstat(self._file.fileno()))
-        ):
-            raise changed_since(str(self.path))
         return self._mark(size) if size else {"bytes": 0, "taken": self.path.exists()}
 
 
@@ -158,7 +172,11 @@ class Appended(_File):
                     end = start + last + 1
                     if last >= 0:
                         break
-                self.continues = file.truncate(end) > 0
+                self.begun = file.truncate(end) > 0
 
     def _open(self) -> BinaryIO:
         return self.path.open("ab", buffering=0)
+
+    def checkpoint(self) -> None:
+        self._sync()
+        self._follow_rotation()

@@ -187,5 +187,5 @@ def count_line_ends(data: bytes) -> int:
 
 def changed_since(name: str) -> StateError:
     return StateError(
-        f"{name} was changed or replaced since the state was saved: put it back, or use a new --state folder"
+        f"{name} was changed or replaced since the state was saved: put it back, or give the new file another name"
     )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stream_isdr.errors import DataError
-from stream_isdr.pipeline.contracts import Batch
+from stream_isdr.pipeline.contracts import Batch, Reject
 from stream_isdr.table import Table
 from stream_isdr_connectors.files.feed import BATCH_BYTES, BATCH_ROWS, Feed
 from stream_isdr_connectors.formats import PayloadReader
@@ -16,6 +16,7 @@ from stream_isdr_connectors.formats.settings import MAX_RECORD_BYTES, TOO_LARGE
 
 _LINES, _ARRAY, _VALUES = "lines", "array", "values"
 _HEAD_LINES = 5
+_LISTED = re.compile(r"((?:(?!\.\d+\.).)+)\.2\.\D")  # a field of the third object in a list
 _FIRST_OBJECT = re.compile(rb"\s*\[\s*(\{[^{}]*\})")
 
 _STEPS = np.zeros(256, np.int8)
@@ -39,7 +40,20 @@ class JsonReader:
         self._shape = self._shape or self._find_shape()
         if self._shape is None:
             return None
-        return self._read_lines() if self._shape == _LINES else self._read_values()
+        at_start = self._feed.line == 1 and not self._items
+        batch = self._read_lines() if self._shape == _LINES else self._read_values()
+        if batch and at_start and len(batch.table) == 1 and self._shape != _ARRAY:
+            self._refuse_wrapper(batch.table.names)
+        return batch
+
+    def _refuse_wrapper(self, names: list[str]) -> None:
+        """A file that is one object around a list of objects is hardly meant as a single record."""
+        feed = self._feed
+        if feed.ended and not feed.buffer.strip() and (match := next(filter(None, map(_LISTED.match, names)), None)):
+            raise DataError(
+                f"{feed.name} is one object with a list in {match[1]!r}: to read that list as the records, "
+                f"add --set input.records={match[1]}"
+            )
 
     def _find_shape(self) -> str | None:
         feed = self._feed
@@ -80,9 +94,10 @@ class JsonReader:
         feed.fill(BATCH_BYTES + self._starved * len(feed.buffer), wait_seconds=0.2 * self._starved)
         pieces, end, depth = self._cut(feed.buffer)
         if not end and feed.ended:
+            if self._depth:
+                reason = "the array is cut short, or a quote or bracket is not closed"
+                return Batch(Table({}), {}, [Reject({"item": self._items + 1}, feed.take(len(feed.buffer)), reason)])
             pieces, end = [feed.buffer], len(feed.buffer)
-            if self._shape == _ARRAY and self._depth and not feed.buffer.strip():
-                raise DataError(f"{feed.name} is cut short: its JSON array has no closing bracket")
         self._starved = not end
         if self._starved and len(feed.buffer) > MAX_RECORD_BYTES:
             raise DataError(
@@ -105,16 +120,17 @@ class JsonReader:
         places, marks = places[outside], marks[outside]
         steps = _STEPS[marks]
         depths = self._depth + np.cumsum(steps)
-        cuts = (steps < 0) & (depths <= 0)
+        depths -= np.minimum.accumulate(np.minimum(depths, 0))  # a stray closing bracket costs no later value
+        is_cut = (steps < 0) & (depths == 0)
         if self._shape == _ARRAY:
-            cuts |= (depths == 1) & ((marks == ord(",")) | (steps > 0))
-        cuts = np.flatnonzero(cuts)[:BATCH_ROWS]
+            is_cut |= (depths == 1) & ((marks == ord(",")) | (steps > 0))
+        cuts = np.flatnonzero(is_cut)[:BATCH_ROWS]
         if not len(cuts):
             return [], 0, self._depth
         ends = (places[cuts] + 1).tolist()
         separator = self._shape == _ARRAY
         pieces = [data[start : end - separator] for start, end in zip([0, *ends], ends, strict=False)]
-        return pieces, ends[-1], max(0, int(depths[cuts[-1]]))
+        return pieces, ends[-1], int(depths[cuts[-1]])
 
 
 def _is_json(text: bytes) -> bool:

@@ -1,6 +1,5 @@
 """Working out a CSV file's delimiter, header and column names from its first lines."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -12,17 +11,19 @@ import msgspec
 
 from stream_isdr.errors import DataError
 from stream_isdr.values import as_category, as_number, name_key
+from stream_isdr_connectors.files.csv_lines import LineSplitter
 from stream_isdr_connectors.formats.local import date_readings, number_readings, unit_of
 from stream_isdr_connectors.formats.settings import MAX_FIELDS, NAME_ENCODING, InputSettings
 
 HEAD_LINES = 100
 NO_DELIMITER = "\x1f"
+FENCE = "```"  # around a table that was copied from Markdown
 
 _DELIMITERS = ("\t", ";", ",", "|")  # a tie goes to the one that is rarer in text
 _SAMPLE_COLUMNS = 200
+_ENOUGH_ROWS = 20
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?")
-_FENCE = "```"
 
 
 class Layout(msgspec.Struct):
@@ -50,9 +51,9 @@ def find_layout(lines: Sequence[str], settings: InputSettings) -> Layout:
     """`lines` keep their ends, and hold undecodable bytes as surrogates."""
     hint = _EXCEL_HINT.fullmatch(lines[0].strip("\r\n")) if lines else None
     # Emptying a line keeps the numbers of the others.
-    lines = ["\n" if (hint and not number) or line.startswith(_FENCE) else line for number, line in enumerate(lines)]
+    lines = ["\n" if (hint and not number) or line.startswith(FENCE) else line for number, line in enumerate(lines)]
     delimiter = settings.delimiter or (hint[1] if hint and hint[1].isascii() else _find_delimiter(lines))
-    rows = [row for row in _split(lines, delimiter) if row.filled]
+    rows = _split(lines, delimiter)
     if not rows:
         return Layout(delimiter, [], [], len(lines), [])
     if len(rows[0].cells) > MAX_FIELDS or len(rows[len(rows) // 2].cells) > MAX_FIELDS:
@@ -61,7 +62,7 @@ def find_layout(lines: Sequence[str], settings: InputSettings) -> Layout:
     header = None if settings.header is False else head.find_header(bool(settings.header))
     notes = [] if delimiter in (",", NO_DELIMITER) else [f"cells are separated by {delimiter!r}"]
     if header is None:
-        names = [f"column_{number + 1}" for number in range(head.width)]
+        names = [f"column_{number + 1}" for number in range(head.width_without_header)]
         if settings.header is None:
             notes.append(f"there is no header, so the columns are named column_1 to {names[-1]}")
         return Layout(delimiter, names, [], head.first_full.first_line - 1, notes)
@@ -72,12 +73,7 @@ def find_layout(lines: Sequence[str], settings: InputSettings) -> Layout:
 
 
 def _split(lines: Sequence[str], delimiter: str) -> list[_Row]:
-    rows, done = [], 0
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    for cells in reader:
-        rows.append(_Row(done + 1, reader.line_num, [cell.strip() for cell in cells]))
-        done = reader.line_num
-    return rows
+    return [_Row(start + 1, end, cells) for start, end, cells in LineSplitter(lines, delimiter) if cells and any(cells)]
 
 
 def _is_value(cell: str) -> bool:
@@ -97,10 +93,11 @@ def _is_word(cell: str) -> bool:
 def _find_delimiter(lines: Sequence[str]) -> str:
     """The one that splits most rows, and best sets their values apart."""
     lines = [line for line in lines if line.strip() and not line.startswith("#")] or lines
-    scores = {}
+    scores: dict[str, tuple[float, float]] = {}
     for delimiter in (*_DELIMITERS, " "):
-        rows = [row.cells for row in _split(lines, delimiter) if row.filled]
-        if 2 * sum(len(cells) > 1 for cells in rows) > len(rows) or (len(rows) > 1 and min(map(len, rows[-2:])) > 1):
+        rows = [row.cells for row in _split(lines, delimiter)]
+        splits = [len(cells) > 1 for cells in rows]
+        if splits and (2 * sum(splits) > len(splits) or splits[0] or all(splits[-2:])):
             values = fmean(fmean(map(_is_value, cells[:_SAMPLE_COLUMNS])) for cells in rows[-20:])
             if delimiter != " " or (values > 0.5 and not scores):
                 scores[delimiter] = values, Counter(map(len, rows)).most_common(1)[0][1] / len(rows)
@@ -123,6 +120,8 @@ class _Head:
         columns = [list(filter(as_category, cells)) for cells in zip(*(row.cells for row in body), strict=True)]
         self._used = [number for number in range(self._length) if any(row.cells[number] for row in body)]
         self.width = self._used[-1] + 1
+        # A few rows cannot tell a trailing delimiter from a last column that is empty so far.
+        self.width_without_header = self.width if len(rows) >= _ENOUGH_ROWS else self._length
         self._valued = [
             number
             for number, cells in enumerate(columns[:_SAMPLE_COLUMNS])
@@ -147,33 +146,27 @@ class _Head:
         )
 
     def find_header(self, declared: bool) -> _Row | None:
-        header, data_above = None, False
+        header, data_above = None, 0
         rows = self._rows
-        for above, row in zip([None, *rows], rows[: max(len(rows) - 1, 1)], strict=False):
-            after_gap = above is not None and row.first_line > above.last_line + 1
+        for above, row in zip([rows[0], *rows], rows[: max(len(rows) - 1, 1)], strict=False):
             if self._could_be_names(row):
-                fuller = (
-                    header is not None and header is above and len(set(row.cells) - {""}) > len(set(above.cells) - {""})
-                )
-                comment = header is not None and header is above and header.cells[0].startswith("#")
-                if (header is None and not data_above) or fuller or comment or (after_gap and self._opens_table(row)):
+                first = header is None and not data_above
+                if first or (self._valued and data_above < 4 and self._is_better(row, above, header)):
                     header = row
-            data_above = data_above or self._is_data(row)
+            data_above += self._is_data(row)
         if header is not None or declared:
             return header or self.first_full
         return self._numbered_header(self.first_full)
 
-    def _opens_table(self, row: _Row) -> bool:
-        """After a blank line, a full row of words that never recur ends the notes above a table."""
-        recurs = any(
-            a == b != ""
-            for other in self._rows
-            if other is not row
-            for a, b in zip(row.cells, other.cells, strict=False)
-        )
-        above = [other for other in self._rows if other.first_line < row.first_line]
-        notes = all(_is_word(other.cells[0]) for other in above) and len(above) <= 30
-        return bool(self._valued) and notes and not recurs and all(row.cell(column) for column in self._used)
+    def _is_better(self, row: _Row, above: _Row, header: _Row | None) -> bool:
+        """Names may come after a row of groups, after comments, or after a block of notes and a blank line."""
+        if row.first_line == above.last_line + 1:
+            fuller = len(set(row.cells) - {""}) > len(set(above.cells) - {""})
+            return above.cells[0].startswith("# ") or (header is above and fuller)
+        pairs = (zip(row.cells, other.cells, strict=False) for other in self._rows if other is not row)
+        recurs = any(cell == other != "" for pair in pairs for cell, other in pair)
+        notes = all(_is_word(other.cells[0]) for other in self._rows if other.first_line < row.first_line)
+        return notes and not recurs and all(row.cell(column) for column in self._used)
 
     def _numbered_header(self, row: _Row) -> _Row | None:
         """The first row holds numbers where the data does. Years, channels and positions come evenly spaced."""

@@ -40,9 +40,6 @@ class FileSink(Sink):
     "key,score\\n'=A1,0.5\\n"
     """
 
-    width: int = 0
-    fingerprint: str = ""
-
     def __init__(self, url: str, config: Config, *, for_rejects: bool = False) -> None:
         super().__init__(url, config, for_rejects=for_rejects)
         declared = config.section("output", OutputSettings).format
@@ -82,13 +79,13 @@ class FileSink(Sink):
         with self._errors():
             self._refuse_to_overwrite()
             self._destination = self._choose_destination(position["file"] if position else None)
-            if position and self._destination.continues:
+            if position and self._destination.begun:
                 if position["format"] != self._format:
                     raise StateError(
                         f"{self._name} was begun as {position['format']}, and cannot go on as another format"
                     )
                 self._header = position["header"]
-            elif self._destination.continues:
+            elif self._destination.begun:
                 with self._destination.path.open("rb") as file:
                     self._header = file.readline(1 << 20) if self._format in _DELIMITERS else b""
 
@@ -99,12 +96,9 @@ class FileSink(Sink):
             others.append(("the output", config.sink, 1))
         own = regular_file(self.url, 1)
         for role, url, descriptor in others:
-            if url is None or not is_local(url):
-                continue
-            other = regular_file(url, descriptor)
-            by_name = STANDARD_STREAM not in (url, self.url) and not self._is_stream()
-            if (own and other and os.path.samestat(own, other)) or (by_name and _resolved(url) == _resolved(self.url)):
-                raise ConfigError(f"{self._name} is {role}, and is not written over: choose another name")
+            other = url and regular_file(url, descriptor)
+            if own and other and os.path.samestat(own, other):
+                raise ConfigError(f"{self._name} is also {role}, which it would overwrite: choose another name")
 
     def _choose_destination(self, position: dict[str, Any] | None) -> Destination:
         if self.url == STANDARD_STREAM:
@@ -123,9 +117,10 @@ class FileSink(Sink):
             return Resumable(path, position)
         if self._appends:
             return Appended(path)
-        source = self.config.source
-        live = source is not None and regular_file(source, 0) is None
-        return Replacement(path, precious=self.for_rejects or live)
+        return Replacement(path, precious=self.for_rejects or self._source_is_live())
+
+    def _source_is_live(self) -> bool:
+        return self.config.source is not None and regular_file(self.config.source, 0) is None
 
     def write(self, rows: Table, batch: Batch) -> None:
         if not len(rows):
@@ -134,8 +129,7 @@ class FileSink(Sink):
             if self._format == "parquet":
                 self._parquet_writer().add(rows)
             elif self._format == "bits":
-                place = list(batch.place)
-                header = BitsHeader.smallest(self.width, rows["bits"].shape[1], self.fingerprint, place)
+                header = self._bits_header(rows["bits"].shape[1], list(batch.place))
                 self._begin(header.render())
                 self._put(header.render_rows(rows))
             elif self._format == "jsonl":
@@ -148,6 +142,9 @@ class FileSink(Sink):
                     self._names = rows.names
                 for part in _steps(rows):
                     self._put(render_csv(part, self._names, _DELIMITERS[self._format]))
+
+    def _bits_header(self, set_bits: int, place: list[str]) -> BitsHeader:
+        return BitsHeader.smallest(self.width or 0, set_bits, self.fingerprint or "", place)
 
     def _begin(self, header: bytes) -> None:
         if self._header is None:
@@ -170,6 +167,8 @@ class FileSink(Sink):
     def checkpoint(self) -> Any:
         with self._errors():
             mark = self._destination.checkpoint() if self._destination else None
+        if self._destination and not self._destination.begun:
+            self._header, self._names = None, []
         return mark and {"file": mark, "format": self._format, "header": self._header}
 
     def close(self, succeeded: bool) -> None:
@@ -178,7 +177,7 @@ class FileSink(Sink):
         finished = False
         with self._errors():
             try:
-                if succeeded and not self.for_rejects:
+                if (succeeded and not self.for_rejects) or (self._parquet and self._source_is_live()):
                     self._finish()
                 finished = succeeded
             finally:
@@ -190,11 +189,11 @@ class FileSink(Sink):
     def _finish(self) -> None:
         """An input with no records still gives an output, and a valid one."""
         if self._format == "parquet":
-            metadata = {"isdr.width": str(self.width), "isdr.fingerprint": self.fingerprint}
+            metadata = {"isdr.width": str(self.width), "isdr.fingerprint": str(self.fingerprint)}
             self._parquet_writer().finish(self._put, metadata if self.fingerprint else {})
         elif self._header is None:
             empty = self._format == "bits" and not self.config.state
-            self._put(BitsHeader.smallest(self.width, 0, self.fingerprint, []).render() if empty else b"")
+            self._put(self._bits_header(0, []).render() if empty else b"")
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

@@ -11,7 +11,7 @@ from stream_isdr.table import Table
 from stream_isdr_connectors.files.paths import STANDARD_STREAM, local_path
 from stream_isdr_connectors.files.reader import Reader, open_reader
 from stream_isdr_connectors.formats.settings import InputSettings
-from stream_isdr_connectors.formats.spelling import Spelling
+from stream_isdr_connectors.formats.spelling import FileSpelling
 
 
 class FileSource(Source):
@@ -28,7 +28,7 @@ class FileSource(Source):
 
     def __init__(self, url: str, config: Config) -> None:
         super().__init__(url, config)
-        self._spelling = Spelling(config.section("input", InputSettings), config, self._look_ahead)
+        self._spelling = FileSpelling(config.section("input", InputSettings), config, self._look_ahead)
         self._reader: Reader | None = None
 
     def open(self, position: Any = None) -> None:

@@ -19,7 +19,7 @@ _NOT_FOUND = (40401, 40402, 40403)  # the registry's own codes for a subject, a 
 _JSON = object()  # in place of a schema, for messages that hold JSON
 
 
-class RegistryUnavailable(ConnectorError):  # noqa: N818
+class RegistryUnavailable(ConnectorError):
     """The schema registry is down. The messages are not at fault: read them again later."""
 
 
@@ -35,7 +35,7 @@ class _Answer(msgspec.Struct, rename="camel"):
 
 
 class Registry:
-    """Decodes messages with schemas that it fetches once each. A user and password in the URL are sent as basic auth."""
+    """Decodes messages with schemas that it fetches once each. A login in the URL is sent as basic auth."""
 
     def __init__(self, url: str) -> None:
         try:

@@ -1,5 +1,6 @@
 """Reading and replacing the text cells of a table, whether it holds records or Arrow columns."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_isdr.table import Column, Table
-from stream_isdr.values import as_number, as_numbers
+from stream_isdr.values import as_number, as_numbers, name_matches
 from stream_isdr_connectors.formats.records import FlatRecords
 
 
@@ -38,17 +39,17 @@ def text_column(cells: Sequence[str]) -> Column:
     return pa.StringArray.from_buffers(len(cells), pa.py_buffer(offsets), pa.py_buffer(data))
 
 
-def distinct_cells(table: Table, names: Collection[str], rows: int | None = None) -> dict[str, list[Any]]:
-    """The different cells of those columns that may hold text, in order. `rows` looks no further if it finds any."""
+def distinct_cells(table: Table, names: Collection[str], limit: int | None = None) -> dict[str, list[Any]]:
+    """The different cells of those columns that may hold text, in order. `limit` keeps the first so many."""
     if not isinstance(table, FlatRecords):
         columns = {name: table[name] for name in names if is_text(table[name])}
-        return {name: column.unique()[:rows].to_pylist() for name, column in columns.items()}
+        return {name: column.unique()[:limit].to_pylist() for name, column in columns.items()}
     found: dict[str, dict[Any, None]] = defaultdict(dict)
     wanted = set(names)
     for record in table.records() if wanted else ():
         for name in record.keys() & wanted:
             found[name][record[name]] = None
-            if len(found[name]) == rows:
+            if len(found[name]) == limit:
                 wanted.remove(name)
     return {name: list(found[name]) for name in names if name in found}
 
@@ -78,49 +79,48 @@ def with_columns(table: Table, columns: Mapping[str, Column]) -> Table:
 
 
 class Sentinels:
-    """The values declared missing. A number stands for all its spellings: -127 is also "-127.0"."""
+    """The values declared missing, in every column but those `exempt`. -127 also stands for "-127.0"."""
 
-    def __init__(self, declared: Sequence[str | float]) -> None:
+    def __init__(self, declared: Sequence[str | float], exempt: Sequence[str]) -> None:
         self.texts = {value.strip() for value in declared if isinstance(value, str)}
-        numbers = {as_number(value) for value in declared if str(value).lower() not in ("true", "false")}
-        self._numbers = {number for number in numbers if number == number}
+        numbers = (as_number(value) for value in declared if not str(value).isalpha())
+        self._numbers = {number for number in numbers if not math.isnan(number)}
+        self._exempt = exempt
 
-    def __bool__(self) -> bool:
-        return bool(self.texts or self._numbers)
-
-    def __contains__(self, cell: Any) -> bool:
-        if type(cell) is not str:
-            return type(cell) is not bool and cell in self._numbers
-        text = cell.strip()
-        return text in self.texts or (not text.isalpha() and as_number(text) in self._numbers)
-
-    def blank(self, table: Table, names: Collection[str]) -> Table:
-        """The table with null for each sentinel in those columns."""
-        if not self:
+    def blank(self, table: Table) -> Table:
+        """The table with null for each sentinel."""
+        if not (self.texts or self._numbers):
             return table
-        if isinstance(table, FlatRecords):
-            records: Any = table.records()
-            wanted = set(names)
-            for record in records:
-                for name, cell in record.items():
-                    if cell in self and name in wanted:
-                        record[name] = None
-            return FlatRecords(records, table.names)
-        return with_columns(table, {name: self._blank_column(table[name]) for name in names})
+        names = {name for name in table.names if not name_matches(name, self._exempt)}
+        if not isinstance(table, FlatRecords):
+            return with_columns(table, {name: self._blank_column(table[name]) for name in names})
+        records: Any = table.records()
+        numbers = self._numbers
+        for record in records:
+            for name, cell in record.items():
+                found = self._is_sentinel(cell) if type(cell) is str else cell in numbers and type(cell) is not bool
+                if found and name in names:
+                    record[name] = None
+        return FlatRecords(records, table.names)
+
+    def _is_sentinel(self, cell: Any) -> bool:
+        if type(cell) is not str:
+            return type(cell) in (int, float) and cell in self._numbers
+        text = cell.strip()
+        return text in self.texts or (text[-1:].isdigit() and as_number(text) in self._numbers)
 
     def _blank_column(self, column: Column) -> Column:
+        if isinstance(column, list):
+            return [None if self._is_sentinel(cell) else cell for cell in column]
         import pyarrow as pa
         import pyarrow.compute as pc
 
+        if not (is_text(column) or pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+            return column
+        # A 32-bit column holds the sentinel rounded to 32 bits.
+        numbers = np.array(list(self._numbers), np.float32 if column.type == pa.float32() else np.float64)
+        found = pa.array(np.isin(as_numbers(column), numbers) if self._numbers else np.zeros(len(column), bool))
         if is_text(column):
-            coded = column.dictionary_encode()
-            texts = coded.dictionary
-            matches = np.isin(as_numbers(texts), list(self._numbers))
-            matches &= ~pc.utf8_is_alpha(texts).to_numpy(zero_copy_only=False)
-            matches |= pc.is_in(texts, text_column(list(self.texts))).to_numpy(zero_copy_only=False)
-            return pc.if_else(pa.array(matches).take(coded.indices), None, column)
-        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-            # A 32-bit column holds the sentinel rounded to 32 bits.
-            numbers = np.array(list(self._numbers), np.float32 if column.type == pa.float32() else np.float64)
-            return pc.if_else(pa.array(np.isin(as_numbers(column), numbers)), None, column)
-        return column
+            found = pc.and_not(found, pc.utf8_is_alpha(column))  # "true" reads as 1
+            found = pc.or_(found, pc.is_in(column, text_column(list(self.texts))))
+        return pc.if_else(found, None, column)

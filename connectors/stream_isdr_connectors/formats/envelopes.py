@@ -3,13 +3,18 @@
 import base64
 import math
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from stream_isdr.times import as_time
-from stream_isdr.values import as_number, name_key
+from stream_isdr.values import as_number, name_matches
 from stream_isdr_connectors.formats.records import Flat, UnreadableError, flat_record, parse_json
-from stream_isdr_connectors.formats.settings import MAX_NAME_LENGTH, MAX_RECORDS_IN_MESSAGE
+from stream_isdr_connectors.formats.settings import (
+    MAX_NAME_LENGTH,
+    MAX_RECORD_BYTES,
+    MAX_RECORDS_IN_MESSAGE,
+    TOO_LARGE,
+    InputSettings,
+)
 
 # An object with none of these names is a plain record.
 MARKERS = frozenset({"fields", "metrics", "op", "payload", "__deleted"})
@@ -43,18 +48,22 @@ def is_senml(pack: list[Any]) -> bool:
 
 
 class Envelopes:
-    """Recognises each message by its own shape, unless `form` names the one to expect.
+    """Recognises each message by its own shape, unless `input.format` names the one to expect.
 
     `patterns` are the declared fields. A SenML reading whose name matches one gets a field of that name too.
     """
 
-    def __init__(self, form: str | None, patterns: Iterable[str]) -> None:
-        self.form = form if form in ("telegraf", "senml", "debezium") else None
-        self._patterns = {pattern: name_key(pattern) for pattern in patterns}
+    def __init__(self, settings: InputSettings, patterns: Iterable[str]) -> None:
+        self._form = settings.format if settings.format in ("telegraf", "senml", "debezium") else None
+        self._records_path = settings.records
+        self._patterns = list(patterns)
+        self.takes_plain_records = not (self._form or self._records_path)
 
     def open(self, value: Any, key: bytes | None, time: float) -> list[Reading]:
         """All of a message's records, or `UnreadableError`. `key` and `time` are the message's own."""
-        if self.form == "senml":
+        if self._records_path:
+            return [Reading(record, key, time) for record in _listed(value, self._records_path)]
+        if self._form == "senml":
             return self._senml(_objects(value if type(value) is list else [value], "SenML"), key, time)
         if type(value) is dict:
             return self._object(value, key, time)
@@ -77,17 +86,17 @@ class Envelopes:
                     return []
                 if type(item["payload"]) is dict:
                     return self._object(_with_decimals(item["payload"], item["schema"]), key, time, inner=True)
-            if _is_telegraf(item) and self.form != "debezium":
+            if _is_telegraf(item) and self._form != "debezium":
                 return [_telegraf(item, key, time)]
             metrics = item.get("metrics")
             if len(item) == 1 and type(metrics) is list and not inner and all(map(_is_telegraf, metrics)):
                 return self._each(_objects(metrics, "Telegraf"), key, time)
-            if _is_debezium(item) and self.form != "telegraf":
+            if _is_debezium(item) and self._form != "telegraf":
                 return _debezium(item, key, time)
             if item.get("__deleted") in (True, "true"):
                 return []
-        if self.form:
-            raise UnreadableError(f"not a {self.form} message, which --format asks for")
+        if self._form:
+            raise UnreadableError(f"not a {self._form} message, which --format asks for")
         return [Reading(flat_record(item), key, time)]
 
     def _senml(self, pack: list[dict[str, Any]], key: bytes | None, sent: float) -> list[Reading]:
@@ -118,8 +127,8 @@ class Envelopes:
                 "unit": item.get("u", base.get("bu")),
                 "time": time if math.isfinite(time) else None,
             }
-            for pattern, wanted in self._patterns.items():
-                if pattern not in record and fnmatchcase(name_key(name), wanted):
+            for pattern in self._patterns:
+                if pattern not in record and name_matches(name, [pattern]):
                     record[pattern] = item.get("vs", value)
             # Without a base name, many devices may use the same names, each under its own key or topic.
             series = key + b"/" + name.encode() if key and "bn" not in base else name.encode()
@@ -134,6 +143,20 @@ def _objects(items: list[Any], kind: str) -> list[dict[str, Any]]:
     if any(type(item) is not dict for item in items):
         raise UnreadableError(f"{kind}: every item must be an object")
     return items
+
+
+def _listed(value: Any, path: str) -> list[Flat]:
+    """The records in the list at `path`, each with the fields that stand beside the list."""
+    holder, items = None, value
+    for step in path.split("."):
+        holder, items = items, items.get(step) if type(items) is dict else None
+    if holder is None or type(items) is not list:
+        raise UnreadableError(f"there is no list at {path!r}, which input.records names")
+    del holder[step]
+    shared = flat_record(value)
+    if len(shared) * len(items) > MAX_RECORD_BYTES:
+        raise UnreadableError(f"{TOO_LARGE}, once the fields beside {path!r} are repeated for each of its items")
+    return [shared | flat_record(item) for item in _objects(items, repr(path))]
 
 
 def _plus(base: Any, value: Any) -> float:

@@ -1,6 +1,7 @@
 """Every way in which a locally written number or date can be read."""
 
 import re
+import unicodedata
 from datetime import date
 from functools import lru_cache
 
@@ -12,11 +13,11 @@ ORDERS = ("day-first", "month-first", "year-first")
 
 _MAX_LENGTH = 80
 _MINUS = "-\N{MINUS SIGN}"
-_GAPS = "' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+_GAPS = "' \N{RIGHT SINGLE QUOTATION MARK}"
 _NUMBER = re.compile(
     rf"(?P<bracket>\()?(?P<sign>[{_MINUS}+])?(?:(?P<currency>[$€£¥])\s?(?P<late_sign>[{_MINUS}])?)?"
     rf"(?P<digits>[.,]?[0-9](?:[0-9.,{_GAPS}]*[0-9])?\.?)(?P<exponent>[eE][-+]?[0-9]+)?"
-    rf"(?P<trailing_minus>-)?(?(bracket)\))(?P<unit>\s?[%‰°℃$€£¥][A-Z]?|\s[^\W\d_][\w/]{{0,7}})?"
+    rf"(?P<trailing_minus>-)?(?(bracket)\))(?P<unit>\s?[%‰°$€£¥][A-Z]?|\s[^\W\d_][\w/]{{0,7}})?"
 )
 _DIGITS = {
     mark: re.compile(
@@ -26,8 +27,8 @@ _DIGITS = {
 }
 _ADDRESS = re.compile(r"(?:(?:1?\d?\d|2[0-5]\d)\.){3}(?:1\d\d|2[0-5]\d)")
 
-_MONTHS = "january february march april may june july august september october november december".split()
-_MONTH_NUMBERS = {name[:length]: number for number, name in enumerate(_MONTHS, 1) for length in (3, 4, 9)}
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)}
 _MOMENT = re.compile(
     r"(?P<day>.{6,32}?)(?:(?:T|,? +)(?P<hour>\d\d?)(?P<minutes>:\d\d(?::\d\d(?:[.,]\d+)?)?)"
     r"\s?(?P<half>[AaPp][Mm])? ?(?P<zone>Z|UTC|GMT|[-+]\d\d:?\d\d)?)?",
@@ -45,7 +46,7 @@ def number_readings(text: str, unit: str = "") -> Readings:
     >>> number_readings("1.234,5"), number_readings("(1,234)"), number_readings("5 kg", "kg")
     ({',': '1234.5'}, {'.': '-1234', ',': '-1.234'}, {'.': '5', ',': '5'})
     """
-    match = len(text) <= _MAX_LENGTH and _NUMBER.fullmatch(text)
+    match = _match_number(text)
     if not match or _unit(match) not in ("", unit) or _ADDRESS.fullmatch(text):
         return {}
     negative = match["bracket"] or match["late_sign"] or match["trailing_minus"] or match["sign"] not in (None, "+")
@@ -58,8 +59,13 @@ def number_readings(text: str, unit: str = "") -> Readings:
     return readings
 
 
+def _match_number(text: str) -> re.Match[str] | None:
+    # The normal form has plain spaces for no-break ones, and plain digits for full-width ones.
+    return _NUMBER.fullmatch(unicodedata.normalize("NFKC", text)) if len(text) <= _MAX_LENGTH else None
+
+
 def unit_of(text: str) -> str:
-    match = len(text) <= _MAX_LENGTH and _NUMBER.fullmatch(text)
+    match = _match_number(text)
     return _unit(match) if match else ""
 
 
@@ -73,7 +79,7 @@ def date_readings(text: str) -> Readings:
     >>> date_readings("1/2/2024 3:04 PM")
     {'day-first': '2024-02-01T15:04', 'month-first': '2024-01-02T15:04'}
     """
-    match = len(text) <= _MAX_LENGTH and _MOMENT.fullmatch(text)
+    match = len(text) <= _MAX_LENGTH and _MOMENT.fullmatch(unicodedata.normalize("NFKC", text))
     if not match:
         return {}
     clock = ""

@@ -25,7 +25,7 @@ from stream_isdr_connectors.formats.settings import (
     TOO_LARGE,
     InputSettings,
 )
-from stream_isdr_connectors.formats.spelling import respell_as_declared
+from stream_isdr_connectors.formats.spelling import MessageSpelling
 
 _UNPARSED = object()
 
@@ -39,11 +39,11 @@ class PayloadReader:
     """
 
     def __init__(self, config: Config) -> None:
-        self._config = config
         self._settings = settings = config.section("input", InputSettings)
         if settings.format in ("csv", "parquet"):
             raise ConfigError(f"input.format: {settings.format} is for files; messages hold JSON or Avro")
-        self._envelopes = Envelopes(settings.format, config.fields)
+        self._envelopes = Envelopes(settings, config.fields)
+        self._spelling = MessageSpelling(settings, config)
         self._registry = Registry(settings.registry) if settings.registry else None
         self._transcodes = codecs.lookup(settings.encoding).name != "utf-8"
 
@@ -58,7 +58,7 @@ class PayloadReader:
         """Every argument but `partition` has an item per message. Raises `RegistryUnavailable` during an outage."""
         batch = self.unpack(payloads, place, message_keys, message_times)
         batch.partition = partition
-        batch.table = respell_as_declared(batch.table, self._settings, self._config)
+        batch.table = self._spelling.apply(batch.table)
         return batch
 
     def unpack(
@@ -72,7 +72,7 @@ class PayloadReader:
         if self._registry:
             self._registry.forget_refusals()
         values = self._parse_plain_json(payloads)
-        if not self._envelopes.form and (names := _plain_names(values)) is not None:
+        if self._envelopes.takes_plain_records and (names := _plain_names(values)) is not None:
             return Batch(FlatRecords(values, names), place, message_keys=keys, message_times=times)
 
         readings: list[Reading] = []

@@ -1,5 +1,6 @@
 """One JSON text to flat records, within the limits."""
 
+import codecs
 import re
 from typing import Any
 
@@ -43,16 +44,15 @@ def signature(data: bytes) -> str | None:
 
 
 def parse_json(text: bytes) -> Any:
-    """Like a strict parser, except that NaN and Infinity are null and a byte-order mark is passed over."""
+    """Like a strict parser, except that NaN and Infinity are null, and stray bytes around the value are passed over."""
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
         problem = f"not valid JSON: {error.msg} at character {error.pos + 1}"
     try:
-        # Firmware often sends the NUL that ends a C string.
-        return orjson.loads(
-            _NOT_FINITE.sub(lambda match: match[1] or b"null", text.removeprefix(b"\xef\xbb\xbf").rstrip(b"\0"))
-        )
+        # Firmware may send the NUL that ends a C string, and a line taken from an array keeps its comma.
+        bare = text.removeprefix(codecs.BOM_UTF8).rstrip(b"\0, \t\r\n")
+        return orjson.loads(_NOT_FINITE.sub(lambda match: match[1] or b"null", bare))
     except orjson.JSONDecodeError:
         pass
     if len(text) >= 5 and text[0] == 0 and any(text[1:5]):
@@ -80,8 +80,8 @@ def _add(flat: Flat, nested: Any, prefix: str, depth: int) -> None:
         raise UnreadableError(f"the record is nested deeper than the limit of {MAX_DEPTH} levels")
     if len(flat) + len(nested) > MAX_FIELDS:
         raise UnreadableError(f"the record has more than the limit of {MAX_FIELDS:,} fields")
-    for name, value in nested.items() if type(nested) is dict else zip(map(str, range(len(nested))), nested):
-        path = prefix + name.strip()
+    for name, value in nested.items() if type(nested) is dict else enumerate(nested):
+        path = prefix + str(name).strip()
         if len(path) > MAX_NAME_LENGTH:
             raise UnreadableError(f"a field's name is over the limit of {MAX_NAME_LENGTH} characters")
         if type(value) is dict or type(value) is list:

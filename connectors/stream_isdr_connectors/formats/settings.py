@@ -27,6 +27,7 @@ class InputSettings(Settings):
     header: bool | None = None
     missing: list[str | float] = msgspec.field(default_factory=list)
     date_order: Literal["day-first", "month-first", "year-first"] | None = None
+    records: str | None = None  # the dotted path of a list of records inside each JSON value
     registry: str | None = None
 
     def __post_init__(self) -> None:

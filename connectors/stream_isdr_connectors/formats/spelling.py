@@ -1,11 +1,7 @@
 """Rewriting local numbers and dates in their standard spelling, by a convention settled once for each column."""
 
 import logging
-import math
-import string
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -15,8 +11,7 @@ from stream_isdr.config import Config
 from stream_isdr.errors import DataError
 from stream_isdr.pipeline.contracts import Batch
 from stream_isdr.table import Column, Table, as_list
-from stream_isdr.times import as_time
-from stream_isdr.values import as_category, as_number, name_key
+from stream_isdr.values import as_category, as_number, name_matches, name_words
 from stream_isdr_connectors.formats.cells import (
     Sentinels,
     cell_ends,
@@ -26,96 +21,68 @@ from stream_isdr_connectors.formats.cells import (
     text_bytes,
     with_columns,
 )
-from stream_isdr_connectors.formats.local import MARKS, ORDERS, Readings, date_readings, number_readings, unit_of
+from stream_isdr_connectors.formats.local import Readings
 from stream_isdr_connectors.formats.records import FlatRecords
 from stream_isdr_connectors.formats.settings import MAX_FIELDS, InputSettings
+from stream_isdr_connectors.formats.styles import DATE, NUMBER, OTHER, Style
 
 _log = logging.getLogger(__name__)
 
 _SAMPLE_CELLS = 200
-_UNREMARKABLE = (string.digits + string.ascii_letters + "+-?/#!<>").encode()
+_UNREMARKABLE = bytes(byte for byte in range(128) if chr(byte).isalnum() or chr(byte) in "+-?/#!<>_")
 _CATEGORY_TYPES = ("category", "label", "one_hot", "ordinal", "frequency")
+_SPREADSHEET_DAYS = (32874, 73051)  # the years 1990 to 2100
 
 
-def respell_as_declared(table: Table, settings: InputSettings, config: Config) -> Table:
-    """For messages, where nothing may be learned from neighbours: apply only the conventions that were declared."""
-    if not (settings.missing or settings.decimal or settings.date_order):
-        return table
-    sentinels = Sentinels(settings.missing)
+class _Speller:
+    def __init__(self, settings: InputSettings, config: Config) -> None:
+        self._settings = settings
+        self._sentinels = Sentinels(settings.missing, [config.key] if config.key else [])
+        self._time = [config.time] if config.time else []
+        categories = [name for name, field in config.fields.items() if field.get("type") in _CATEGORY_TYPES]
+        self._names_or_unused = [*categories, *config.calibration.ignore, *([config.key] if config.key else [])]
 
-    def standard(text: str) -> str:
-        if settings.decimal and (number := number_readings(text.strip()).get(settings.decimal)):
-            return number
-        return date_readings(text.strip()).get(settings.date_order, text) if settings.date_order else text
+    def _is_left_alone(self, name: str) -> bool:
+        return name_matches(name, self._names_or_unused) and not name_matches(name, self._time)
 
-    if settings.decimal or settings.date_order:
-        found = distinct_cells(table, [name for name in table.names if not _is_left_alone(name, config)])
-        texts = {name: [cell for cell in cells if type(cell) is str] for name, cells in found.items()}
-        table = replace_cells(
-            table,
-            {
-                name: {text: standard(text) for text in cells if text not in sentinels.texts}
-                for name, cells in texts.items()
-            },
-        )
-    return sentinels.blank(table, _without_key(table, config))
+    def _read(self, style: Style, cells: list[Any]) -> dict[str, Readings]:
+        """Of the cells that may need rewriting."""
+        texts = (cell for cell in cells if type(cell) is str and not style.is_standard(cell))
+        found = ((text, style.readings(text)) for text in texts if text.strip() not in self._sentinels.texts)
+        return {text: readings for text, readings in found if readings}
 
 
-def _without_key(table: Table, config: Config) -> list[str]:
-    return [name for name in table.names if config.key is None or name_key(name) != name_key(config.key)]
+class MessageSpelling(_Speller):
+    """For messages, where nothing may be learned from neighbours: it applies only the declared conventions."""
+
+    def apply(self, table: Table) -> Table:
+        for style in Style.new(NUMBER, self._settings), Style.new(DATE, self._settings):
+            if style.declared:
+                columns = distinct_cells(table, [name for name in table.names if not self._is_left_alone(name)])
+                rewrites = {name: style.rewrites(self._read(style, cells)) for name, cells in columns.items()}
+                table = replace_cells(table, rewrites)
+        return self._sentinels.blank(table)
 
 
-def _is_left_alone(name: str, config: Config) -> bool:
-    """Whether the settings say that a column holds names, or that it is not used."""
-    if config.time is not None and name_key(name) == name_key(config.time):
-        return False
-    categories = [field for field, settings in config.fields.items() if settings.get("type") in _CATEGORY_TYPES]
-    patterns = [*categories, *config.calibration.ignore, *filter(None, [config.key])]
-    return any(name == pattern or fnmatchcase(name_key(name), name_key(pattern)) for pattern in patterns)
-
-
-class _Style(msgspec.Struct):
-    """How a column is written."""
-
-    kind: str  # "date", "number", or "other" for a column that is left as it is
-    conventions: list[str] = msgspec.field(default_factory=list)  # those that suit all its cells so far
-    unit: str = ""
-    declared: bool = False
-    assumed: bool = False  # nothing in the column itself settled it
-
-    def readings(self, text: str) -> Readings:
-        return date_readings(text.strip()) if self.kind == "date" else number_readings(text.strip(), self.unit)
-
-    def narrow(self, readings: Iterable[Readings]) -> None:
-        for options in set(map(tuple, readings)):
-            if options and not self.declared:
-                self.conventions = [convention for convention in self.conventions if convention in options]
-
-    def choices(self, readings: Readings) -> set[str]:
-        """A number that can be read in one way only is read so, whatever the rest of the column does."""
-        suited = {readings[convention] for convention in self.conventions if convention in readings}
-        return suited if suited or self.declared else set(readings.values())
-
-
-class Spelling:
+class FileSpelling(_Speller):
     """Settles each column of a file, and stops where a cell could mean two things.
 
     `look_ahead` gives the whole file again as it is written, or nothing for a pipe.
     """
 
     def __init__(self, settings: InputSettings, config: Config, look_ahead: Callable[[], Iterator[Table]]) -> None:
-        self._settings, self._config, self._look_ahead = settings, config, look_ahead
-        self._sentinels = Sentinels(settings.missing)
-        self._styles: dict[str, _Style] = {}
+        super().__init__(settings, config)
+        self._look_ahead = look_ahead
+        self._styles: dict[str, Style] = {}
         self._names: set[str] = set()
 
     def state(self) -> dict[str, Any]:
         return msgspec.to_builtins(self._styles)  # type: ignore[no-any-return]
 
     def restore(self, state: dict[str, Any]) -> None:
-        for name, style in msgspec.convert(state, dict[str, _Style]).items():
-            declared = self._new_style(style.kind, style.unit)
-            self._styles[name] = declared if declared.declared else style
+        for name, style in msgspec.convert(state, dict[str, Style]).items():
+            fresh = Style.new(style.kind, self._settings, style.unit)
+            self._styles[name] = fresh if fresh.declared else style
 
     def apply(self, batch: Batch) -> Table:
         table = batch.table
@@ -125,109 +92,89 @@ class Spelling:
                 f"the input has more than the limit of {MAX_FIELDS:,} different field names, such as "
                 f"{table.names[-1]!r}: put ids and times in values, not in names"
             )
-        new = distinct_cells(table, [name for name in table.names if name not in self._styles], _SAMPLE_CELLS)
-        for name, cells in new.items():
+        new = [name for name in table.names if name not in self._styles]
+        for name, cells in distinct_cells(table, new, _SAMPLE_CELLS).items():
             self._classify(name, cells)
-        styles = {name: style for name in table.names if (style := self._styles.get(name)) and style.kind != "other"}
-        commas = any(style.conventions == [","] for style in styles.values())
-        columns = {} if isinstance(table, FlatRecords) else {name: table[name] for name in styles}
-        quick = {name: _quickly(column, styles[name], commas) for name, column in columns.items()}
-        quick = {name: column for name, column in quick.items() if column is not None}
-        readings = {
-            name: {cell: styles[name].readings(cell) for cell in cells if type(cell) is str and self._is_given(cell)}
-            for name, cells in distinct_cells(table, [name for name in styles if name not in quick]).items()
-        }
-        for name, cells in readings.items():
-            styles[name].narrow(cells.values())
-        replacements = {name: self._settle(name, cells, batch) for name, cells in readings.items()}
-        table = replace_cells(with_columns(table, quick), replacements)
-        return self._sentinels.blank(table, _without_key(table, self._config))
-
-    def _is_given(self, cell: Any) -> bool:
-        return as_category(cell) is not None and not (type(cell) is str and cell.strip() in self._sentinels.texts)
-
-    def _new_style(self, kind: str, unit: str = "") -> _Style:
-        if kind == "other":
-            return _Style(kind)
-        declared, every = (self._settings.date_order, ORDERS) if kind == "date" else (self._settings.decimal, MARKS)
-        return _Style(kind, [declared] if declared else list(every), unit, bool(declared))
+        styles = {name: style for name in table.names if (style := self._styles.get(name)) and style.kind != OTHER}
+        done = {}
+        if not isinstance(table, FlatRecords):
+            done = {name: column for name in styles if (column := self._at_once(table[name], styles[name])) is not None}
+        columns = distinct_cells(table, [name for name in styles if name not in done])
+        readings = {name: self._read(styles[name], cells) for name, cells in columns.items()}
+        for name, found in readings.items():
+            if text := styles[name].learn(found):
+                raise self._stop(batch, name, text, "is not written like the other values of its column")
+        rewrites = {name: self._settle(batch, name, found) for name, found in readings.items()}
+        return self._sentinels.blank(replace_cells(with_columns(table, done), rewrites))
 
     def _classify(self, name: str, cells: list[Any]) -> None:
         """By most of a column's first values. An empty column waits until it has some."""
-        given = list(filter(self._is_given, cells))
+        given = [cell for cell in cells if as_category(cell) is not None and str(cell) not in self._sentinels.texts]
         if not given:
             return
-        texts = [] if _is_left_alone(name, self._config) else [cell.strip() for cell in given if type(cell) is str]
-        units = Counter(filter(None, map(unit_of, texts)))
-        unit = next(iter(units)) if len(units) == 1 and 2 * units.total() > len(given) else ""
-        dates = [text for text in texts if math.isnan(as_time(text)) and date_readings(text)]
-        if 2 * len(dates) > len(given):
-            self._styles[name] = self._new_style("date")
-        elif texts and 2 * sum(bool(number_readings(text, unit)) for text in texts) >= len(given):
-            style = self._styles[name] = self._new_style("number", unit)
-            style.narrow(map(style.readings, texts))
-            if unit:
-                _log.info("%r: reading numbers without their unit %r", name, unit)
-        else:
-            self._styles[name] = self._new_style("other")
+        style = self._styles[name] = Style(OTHER) if self._is_left_alone(name) else Style.of(given, self._settings)
+        if style.kind == NUMBER:
+            style.learn(self._read(style, given))
+        if style.unit:
+            _log.info("%r: reading numbers without their unit %r", name, style.unit)
+        low, high = _SPREADSHEET_DAYS
+        if {"date", "datetime", "timestamp"} & set(name_words(name)) and all(low < as_number(c) < high for c in given):
+            _log.warning(
+                "%r holds numbers such as %s, which are not read as dates: if they are a spreadsheet's day numbers, "
+                "format the column as dates and save it again",
+                name,
+                given[0],
+            )
 
-    def _settle(self, name: str, readings: dict[str, Readings], batch: Batch) -> dict[str, str]:
+    def _at_once(self, column: Column, style: Style) -> Column | None:
+        """Standard numbers and bare decimal commas need no work cell by cell. `None` for any other column."""
+        import pyarrow as pa
+
+        if not is_text(column) or not (data := text_bytes(column)):
+            return column
+        if style.kind == DATE or (np.frombuffer(data, np.uint8)[cell_ends(column)[1:] - 1] == ord("-")).any():
+            return None
+        marks = data.translate(None, _UNREMARKABLE)
+        if not marks:
+            return column
+        if marks.count(b".") == len(marks):
+            if len(style.conventions) > 1 and "," not in (elsewhere := self._settled_marks()):
+                style.conventions, style.assumed = ["."], not elsewhere
+            return column if style.conventions == ["."] else None
+        if style.conventions == [","] and marks.count(b",") == len(marks):
+            buffers = [*column.buffers()[:2], pa.py_buffer(data.replace(b",", b"."))]
+            return pa.Array.from_buffers(column.type, len(column), buffers, offset=column.offset)
+        return None
+
+    def _settled_marks(self) -> list[str]:
+        firm = (style for style in self._styles.values() if style.kind == NUMBER and not style.assumed)
+        return list({style.conventions[0] for style in firm if len(style.conventions) == 1})
+
+    def _settle(self, batch: Batch, name: str, found: dict[str, Readings]) -> dict[str, str]:
         style = self._styles[name]
-        if not style.conventions and (style.kind == "date" or style.assumed):
-            text = next(text for text, options in reversed(readings.items()) if options and len(options) < 2)
-            raise self._stop(name, text, batch, "is not written like the other values of its column")
-        open_text = next((text for text, options in readings.items() if len(style.choices(options)) > 1), None)
-        if open_text is not None:
-            self._seek_evidence(name, style, readings[open_text], "," in open_text)
-            if len(choices := style.choices(readings[open_text])) > 1:
-                raise self._stop(name, open_text, batch, f"could be {' or '.join(sorted(choices))}")
-        replacements = {}
-        for text, options in readings.items():
-            choices = style.choices(options)
-            if len(choices) > 1:
-                raise self._stop(name, text, batch, f"could be {' or '.join(sorted(choices))}")
-            if choices and as_number(standard := choices.pop()) != as_number(text):
-                replacements[text] = standard
-        return replacements
+        for text, readings in found.items() if len(style.conventions) > 1 else ():
+            if len(style.choices(readings)) > 1:
+                self._seek_evidence(name, style, text)
+                if len(choices := style.choices(readings)) > 1:
+                    raise self._stop(batch, name, text, f"could be {' or '.join(sorted(choices))}")
+        return style.rewrites(found)
 
-    def _seek_evidence(self, name: str, style: _Style, readings: Readings, has_comma: bool) -> None:
+    def _seek_evidence(self, name: str, style: Style, text: str) -> None:
         """From the file's other numbers, or else from the rest of the column."""
-        if style.kind == "number" and style.conventions:
-            others = {tuple(other.conventions) for other in self._styles.values() if not other.assumed}
-            marks = [mark for mark in MARKS if (mark,) in others]
-            if len(marks) == 1 or not (marks or has_comma):
+        if style.kind == NUMBER:
+            marks = self._settled_marks()
+            if len(marks) == 1 or not (marks or "," in text):
                 style.conventions, style.assumed = marks or ["."], True
                 return
         for table in self._look_ahead():
             cells = distinct_cells(table, [name] if name in table.names else []).get(name, [])
-            style.narrow(style.readings(cell) for cell in cells if type(cell) is str and self._is_given(cell))
-            if len(style.conventions) < 2 or len(style.choices(readings)) < 2:
+            if style.learn(self._read(style, cells)) or len(style.choices(style.readings(text))) < 2:
                 return
 
-    def _stop(self, name: str, text: str, batch: Batch, problem: str) -> DataError:
+    def _stop(self, batch: Batch, name: str, text: str, problem: str) -> DataError:
         row = as_list(batch.table[name]).index(text)
         where = "".join(f"{label} {column[row]}: " for label, column in batch.place.items())
-        dates = self._styles[name].kind == "date"
-        remedy = "--date-order day-first or --date-order month-first" if dates else "--decimal . or --decimal ,"
+        style = self._styles[name]
+        choices = [f"--date-order {order}" for order in ("day-first", "month-first")]
+        remedy = " or ".join(choices if style.kind == DATE else ["--decimal .", "--decimal ,"])
         return DataError(f"{where}{text!r} in {name!r} {problem}; settle it with {remedy}")
-
-
-def _quickly(column: Column, style: _Style, commas_elsewhere: bool) -> Column | None:
-    """Standard numbers and bare decimal commas need no work cell by cell. `None` for any other column."""
-    import pyarrow as pa
-
-    if not is_text(column) or not (data := text_bytes(column)):
-        return column
-    if style.kind == "date" or (np.frombuffer(data, np.uint8)[cell_ends(column)[1:] - 1] == ord("-")).any():
-        return None
-    marks = data.translate(None, _UNREMARKABLE)
-    if not marks:
-        return column
-    if marks.count(b".") == len(marks):
-        if len(style.conventions) == 2 and not commas_elsewhere:
-            style.conventions, style.assumed = ["."], True
-        return column if style.conventions == ["."] else None
-    if style.conventions == [","] and marks.count(b",") == len(marks):
-        buffers = [*column.buffers()[:2], pa.py_buffer(data.replace(b",", b"."))]
-        return pa.Array.from_buffers(column.type, len(column), buffers, offset=column.offset)
-    return None
