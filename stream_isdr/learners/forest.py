@@ -1,0 +1,239 @@
+"""Recent records, indexed by randomised trees that find the ones most like a new record.
+
+The trees follow Geurts, Ernst and Wehenkel, "Extremely randomized trees" (2006). One at a time is grown anew, and in
+between new records join their leaves. The splits also show which fields matter.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_isdr.learners.compiled import Array, kernel, mix
+from stream_isdr.learners.reading import NOWHERE, Reader
+from stream_isdr.positions import CATEGORY
+
+PART, LOW, HIGH, CHILD = range(4)  # of a branch; points from LOW to HIGH go to the second of its two children
+NEWEST = LOW  # of a leaf, which has no child: the row of its newest record
+_VOTERS = 8  # from each leaf
+_SAMPLE = 48  # records on which a split is judged
+
+
+class Forest(NamedTuple):
+    points: Array  # a ring of recent records
+    targets: Array  # of each: its target, and the linear model's error
+    nodes: Array  # by tree
+    older: Array  # by tree and row: the next row in the same leaf, or -1
+    gains: Array  # by part: what its splits have gained of late, and how many were tried
+    relevance: Array  # by part; 1 on average
+    scales: Array  # by part: the most that two points count as apart (1 for categories), and the weight of each step
+    leaves: Array  # where the last record fell
+    voters: Array  # the rows found there, each with its share of the vote and its distance
+    work: Array
+    counts: Array
+
+
+def new_forest(reader: Reader, outputs: int, trees: int, rows: int) -> Forest:
+    parts = len(reader.parts)
+    spans = np.where(reader.parts["kind"] == CATEGORY, 1, reader.parts["span"].clip(2))
+    nodes = np.zeros((trees, rows, 4), np.int32)
+    nodes[:, 0, NEWEST] = -1
+    return Forest(
+        points=np.zeros((rows, parts), np.int32),
+        targets=np.zeros((rows, 2)),
+        nodes=nodes,
+        older=np.zeros((trees, rows), np.int16),
+        gains=np.zeros((2, parts)),
+        relevance=np.ones(parts),
+        scales=np.array([spans, 65536 // spans], np.int32),
+        leaves=np.zeros(trees, np.int64),
+        voters=np.zeros((trees * _VOTERS, 3)),
+        work=np.zeros((4, rows), np.int16),
+        counts=np.zeros((2, outputs), np.int64),
+    )
+
+
+@kernel
+def find_voters(forest: Forest, reader: Reader, learned: int) -> int:
+    """List the newest records in the record's leaves, and return their number."""
+    trees, point, leaves = len(forest.nodes), reader.point, forest.leaves
+    for tree in range(trees):
+        leaves[tree] = 0
+    moving = True
+    while moving:  # all trees in step, so that their memory reads overlap
+        moving = False
+        for tree in range(trees):
+            node = forest.nodes[tree, leaves[tree]]
+            value, is_branch = point[node[PART]], node[CHILD] > 0
+            child = node[CHILD] + ((node[LOW] <= value) & (value <= node[HIGH]))
+            leaves[tree] = child if is_branch else leaves[tree]
+            moving |= is_branch
+    count, mask = 0, len(forest.points) - 1
+    for tree in range(trees):
+        first, row, age = count, forest.nodes[tree, leaves[tree], NEWEST], -1
+        # A row that has been overwritten since it was linked shows by being younger than the one before.
+        while row >= 0 and count - first < 8.0 and (learned - 1 - row) & mask > age:
+            age = (learned - 1 - row) & mask
+            forest.voters[count, 0], forest.voters[count, 2] = row, distance(forest, reader, row)
+            count, row = count + 1, forest.older[tree, row]
+        for voter in range(first, count):
+            forest.voters[voter, 1] = 1 / (count - first)
+    return count
+
+
+@kernel
+def distance(forest: Forest, reader: Reader, row: int) -> float:
+    total = 0
+    for number in range(len(reader.point)):
+        total += (
+            min(abs(forest.points[row, number] - reader.point[number]), forest.scales[0, number])
+            * forest.scales[1, number]
+        )
+    return total / 65536 / len(reader.point)
+
+
+@kernel
+def remember(forest: Forest, reader: Reader, learned: int, target: float, error: float) -> None:
+    """Put the record in the leaves that `find_voters` found."""
+    row = learned & len(forest.points) - 1
+    for number in range(len(reader.point)):
+        forest.points[row, number] = reader.point[number]
+    forest.targets[row, 0], forest.targets[row, 1] = target, error
+    for tree in range(len(forest.nodes)):
+        leaf = forest.nodes[tree, forest.leaves[tree]]
+        forest.older[tree, row], leaf[NEWEST] = leaf[NEWEST], row
+
+
+@kernel
+def regrow(forest: Forest, reader: Reader, tree: int, learned: int, classes: bool) -> None:
+    """Grow one tree anew, breadth first, from the records in the ring."""
+    rows, nodes = forest.work[0], forest.nodes[tree]
+    starts, stops, held = forest.work[2], forest.work[3], min(learned, len(forest.points))
+    for index in range(held):
+        rows[index] = (learned - 1 - index) & len(forest.points) - 1  # newest first, which splits keep
+    starts[0], stops[0], number, count = 0, held, 0, 1
+    while number < count:
+        node, start, stop = nodes[number], starts[number], stops[number]
+        middle = start
+        if stop - start > 4.0 and count + 2 <= len(nodes):
+            if _choose_split(forest, reader, node, start, stop, mix(learned, number), classes):
+                middle = _partition(forest, node, start, stop)
+        if start < middle < stop:
+            node[CHILD] = count
+            starts[count], stops[count], starts[count + 1], stops[count + 1] = start, middle, middle, stop
+            count += 2
+        else:
+            node[PART], node[NEWEST], node[CHILD] = 0, rows[start], 0
+            for index in range(start, stop):
+                forest.older[tree, rows[index]] = rows[index + 1] if index + 1 < stop else -1
+        number += 1
+    _weigh_parts(forest, reader)
+
+
+@kernel
+def _partition(forest: Forest, node: Array, start: int, stop: int) -> int:
+    rows, spare, middle, moved = forest.work[0], forest.work[1], start + 0, 0
+    part, low, high = node[PART], node[LOW], node[HIGH]
+    for index in range(start, stop):
+        row = rows[middle] = spare[moved] = rows[index]
+        inside = (low <= forest.points[row, part]) & (forest.points[row, part] <= high)
+        moved += inside
+        middle += not inside
+    for index in range(moved):
+        rows[middle + index] = spare[index]
+    return middle
+
+
+@kernel
+def _choose_split(forest: Forest, reader: Reader, node: Array, start: int, stop: int, seed: int, classes: bool) -> bool:
+    """The best of a few random splits, if the records' targets differ."""
+    rows, targets, parts = forest.work[0], forest.targets, len(reader.parts)
+    index, first = start + 1, targets[rows[start], 0]
+    while index < stop and targets[rows[index], 0] == first:
+        index += 1
+    if index == stop or parts == 0:
+        return False
+    best, stride = -1.0, 1 + (stop - start) // int(48.0)
+    for attempt in range(int(3.0) + int(0.15 * math.sqrt(parts * min(stop - start, 256)))):
+        draw = mix(seed, attempt)
+        part, rival = (draw & 0xFFFFFF) * parts >> 24, (draw >> 24) * parts >> 24
+        if attempt & 1 and forest.relevance[rival] > forest.relevance[part]:
+            part = rival
+        draw = mix(draw, 0)
+        low = forest.points[rows[start + ((draw & 0xFFFF) * (stop - start) >> 16)], part]
+        high = forest.points[rows[start + ((draw >> 16 & 0xFFFF) * (stop - start) >> 16)], part]
+        if forest.scales[0, part] == 1:
+            high = low
+        else:
+            low, high = NOWHERE, min(low, high) + (abs(high - low) * (draw >> 32) >> 16)
+        if classes:
+            gain, chance = _gini_gain(forest, part, low, high, start, stop, stride)
+        else:
+            gain, chance = _variance_gain(forest, part, low, high, start, stop, stride)
+        if gain >= 0 and stop - start >= 16.0:
+            forest.gains[0, part] += (gain - chance) * stride
+            forest.gains[1, part] += 1
+        if gain > best:
+            best, node[PART], node[LOW], node[HIGH] = gain, part, low, high
+    return best >= 0
+
+
+@kernel
+def _variance_gain(
+    forest: Forest, part: int, low: int, high: int, start: int, stop: int, stride: int
+) -> tuple[float, float]:
+    """What a split gains (-1 if it splits nothing), and what a meaningless one would."""
+    origin = forest.targets[forest.work[0, start], 0]
+    count = inside = 0
+    total = total_inside = squares = 0.0
+    for index in range(start, stop, stride):
+        row = forest.work[0, index]
+        target, goes = (
+            forest.targets[row, 0] - origin,
+            (low <= forest.points[row, part]) & (forest.points[row, part] <= high),
+        )
+        count, inside = count + 1, inside + goes
+        total, total_inside, squares = total + target, total_inside + goes * target, squares + target * target
+    if not 0 < inside < count:
+        return -1.0, 0.0
+    gain = (total_inside - total * inside / count) ** 2 * count / (inside * (count - inside))
+    return gain, (squares - total * total / count) / (count - 1)
+
+
+@kernel
+def _gini_gain(
+    forest: Forest, part: int, low: int, high: int, start: int, stop: int, stride: int
+) -> tuple[float, float]:
+    counts = forest.counts
+    count = inside = squares = squares_inside = squares_outside = 0
+    for index in range(start, stop, stride):
+        row = forest.work[0, index]
+        goes = np.int64((low <= forest.points[row, part]) & (forest.points[row, part] <= high))
+        counts[goes, int(forest.targets[row, 0])] += 1
+        count, inside = count + 1, inside + goes
+    for index in range(min(count, counts.shape[1])):  # over the classes or over the records, whichever are fewer
+        label = index if counts.shape[1] <= count else int(forest.targets[forest.work[0, start + index * stride], 0])
+        squares += (counts[0, label] + counts[1, label]) ** 2
+        squares_outside += counts[0, label] ** 2
+        squares_inside += counts[1, label] ** 2
+        counts[0, label] = counts[1, label] = 0
+    if not 0 < inside < count:
+        return -1.0, 0.0
+    gain = squares_inside / inside + squares_outside / (count - inside) - squares / count
+    return max(gain, 0.0), (count - squares / count) / (count - 1)
+
+
+@kernel
+def _weigh_parts(forest: Forest, reader: Reader) -> None:
+    relevance, gains, total = forest.relevance, forest.gains, 0.0
+    for part in range(len(relevance)):
+        relevance[part] = math.sqrt(max(gains[0, part], 0.0) / (gains[1, part] + 3))
+        total += relevance[part]
+        gains[0, part] *= 0.9
+        gains[1, part] *= 0.9
+    for part in range(len(relevance)):
+        share = relevance[part] * len(relevance) / total if total else 1.0
+        relevance[part] = 0.1 + (1 - 0.1) * share
+        forest.scales[1, part] = (
+            relevance[part] * 65536 / forest.scales[0, part] * (0.5 if forest.scales[0, part] == 1 else 1)
+        )

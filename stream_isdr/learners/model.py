@@ -1,0 +1,122 @@
+"""A model of one output, on bits: the contract, and the built-in one with its memory and saved state."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from stream_isdr.learners import ensemble
+from stream_isdr.learners.compiled import Array
+from stream_isdr.learners.forest import new_forest
+from stream_isdr.learners.linear import new_linear
+from stream_isdr.learners.reading import Reader
+from stream_isdr.learners.tiles import Tiles
+
+FULL_SLOTS, FEWEST_SLOTS = 1 << 18, 1 << 9
+NO_TARGETS, NO_OWNERS = np.zeros(0), np.zeros(0, np.int64)
+
+_NO_OPINIONS = np.zeros((0, 0))
+_MOST_CLASSES_NOTED = 32  # beyond, a note would take more room than is sensible for each waiting record
+# What is not scratch space, by expert.
+_LEARNED = {
+    "linear": ("weights", "covariance", "reach"),
+    "forest": ("points", "targets", "nodes", "older", "gains", "relevance", "scales"),
+    "mixer": ("weights", "covariance", "visits", "totals"),
+}
+
+
+class Model(Protocol):
+    """Predicts one number, or the number of a class."""
+
+    def run(self, bits: Array, targets: Array, owners: Array = NO_OWNERS, note: bytes = b"") -> Array:
+        """Predict each row, then learn from its target unless that is NaN. With `NO_TARGETS`, nothing changes.
+
+        Returns rows of the answer (NaN if there is none yet) and a class's probability. `owners` numbers each row's
+        key, inverted for a new one. A late label comes with the `note()` that was taken when its record arrived.
+        """
+
+    def note(self) -> bytes:
+        """What to keep of the last prediction until its label comes."""
+
+    def state(self) -> dict[str, Any]: ...
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """The encoder may have fields appended since."""
+
+
+class BuiltInModel:
+    """The ensemble's arrays. Their size is set by `slots`, the parts and the classes, however long the stream."""
+
+    def __init__(self, reader: Reader, classes: bool, slots: int = FULL_SLOTS) -> None:
+        self.reader, self.classes = reader, classes
+        self.tiles = Tiles(np.zeros((slots, 4)))
+        self._histories = np.zeros(1, ensemble.HISTORY)
+        self._allocate(2 if classes else 1)
+
+    def _allocate(self, outputs: int) -> None:
+        parts, rows = len(self.reader.parts), min(max(len(self.tiles.table) // 8, 64), 2048)
+        self._room = outputs
+        self.linear = new_linear(parts, outputs)
+        self.forest = new_forest(self.reader, outputs, trees=8 if rows > 256 else 4, rows=rows)
+        self.mixer = ensemble.new_mixer(parts, outputs, self.classes)
+        self._arguments = (self.reader, self.tiles, self.linear, self.forest, self.mixer, self.classes)
+
+    def run(self, bits: Array, targets: Array, owners: Array = NO_OWNERS, note: bytes = b"") -> Array:
+        if self.classes and len(targets):
+            highest = targets[0] if len(targets) == 1 else np.fmax.reduce(targets)
+            if highest >= self._room:
+                self._adopt(dict(self._learned()), 1 << int(highest).bit_length())
+        if len(owners):
+            highest = np.maximum(owners, ~owners).max()
+            if highest >= len(self._histories):
+                self._histories = _overlaid(np.zeros(2 * highest, ensemble.HISTORY), self._histories)
+        answers = np.zeros((len(bits), 2))
+        earlier = np.frombuffer(bytearray(note)).reshape(ensemble.EXPERTS + 1, -1) if note else _NO_OPINIONS
+        ensemble.run(*self._arguments, bits, targets, self._histories, owners, earlier, answers)
+        return answers
+
+    def note(self) -> bytes:
+        outputs = self.mixer.totals["outputs"][0]
+        return self.mixer.scores[:, : max(outputs, 1)].tobytes() if outputs <= _MOST_CLASSES_NOTED else b""
+
+    def probabilities(self, bits: Array) -> list[float]:
+        """Of each class, for one row."""
+        self.run(bits, NO_TARGETS)
+        return self.mixer.work[0, : self.mixer.totals["outputs"][0]].tolist()  # type: ignore[no-any-return]
+
+    def _learned(self) -> Iterator[tuple[str, Array]]:
+        for expert, names in _LEARNED.items():
+            for name in names:
+                yield f"{expert}.{name}", getattr(getattr(self, expert), name)
+
+    def _adopt(self, arrays: dict[str, Array], outputs: int) -> None:
+        """Start afresh with room for `outputs` and today's parts, and lay what was learned over the corner."""
+        self._allocate(outputs)
+        for name, fresh in self._learned():
+            _overlaid(fresh, arrays[name].view(fresh.dtype).reshape(-1) if fresh.dtype.names else arrays[name])
+
+    def state(self) -> dict[str, Any]:
+        table, outputs = self.tiles.table, int(self.mixer.totals["outputs"][0])
+        used = table[:, 2] + table[:, 3] > 0
+        used |= (table[:, 0] != 0) | (table[:, 1] != 0)
+        histories = self._histories.view(np.float64).reshape(len(self._histories), -1)
+        return dict(self._learned()) | {
+            "mixer.totals": self.mixer.totals.view(np.int64),
+            # Room that was made ahead of need depends on the batches, so it is left out.
+            "linear.weights": self.linear.weights[: max(outputs, 1)],
+            "histories": histories[: 1 + np.flatnonzero(histories.any(axis=1)).max(initial=0)],
+            "slots": len(table),
+            "used_slots": np.packbits(used),
+            "table": table[used],
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.tiles = Tiles(np.zeros((state["slots"], 4)))
+        self.tiles.table[np.unpackbits(state["used_slots"]).view(bool)] = state["table"]
+        self._histories = state["histories"].copy().view(ensemble.HISTORY).reshape(-1)
+        self._adopt(state, max(len(state["linear.weights"]), 1 + self.classes))
+
+
+def _overlaid(large: Array, small: Array) -> Array:
+    large[tuple(map(slice, small.shape))] = small
+    return large
