@@ -49,8 +49,7 @@ def fresh_encoder(config: Config) -> RecordEncoder:
         seed=options.seed,
         hardware=config.hardware,
     )
-    if config.task == "learn" and config.target in _declared_inputs(config):
-        raise ConfigError(f"target: {config.target!r} is also read by a field, so the model would be told the answer")
+    _refuse_leak(config, _declared_inputs(config))
     return encoder
 
 
@@ -92,8 +91,7 @@ def calibrate(config: Config, saved: State | None, peek: Callable[[int], Table])
         encoder.calibrate(sample)
         if not encoder.fields:
             raise DataError(f"no field is left to encode; the records have {', '.join(map(repr, sample.names[:20]))}")
-        if config.task == "learn" and config.target in encoder.inputs:
-            raise ConfigError(f"target: the encoder reads {config.target!r}, so the model would be told the answer")
+        _refuse_leak(config, encoder.inputs)
         settings = encoder.settings()
         if frozen:
             settings = encoder_file.sealed(frozen["fields"] + settings["fields"][len(kept) :], frozen["ignore"])
@@ -115,6 +113,14 @@ def save_encoder(calibration: State, config: Config) -> None:
 def _declared_inputs(config: Config) -> list[str]:
     fields = declared_fields(config)
     return [path for name in fields for path in build(fields[name], f"fields.{name}").reads(name) if "*" not in path]
+
+
+def _refuse_leak(config: Config, inputs: list[str]) -> None:
+    if config.task == "learn" and config.target in inputs and config.target in task_type("learn").unencoded(config):
+        raise ConfigError(
+            f"target: the encoder reads {config.target!r}, so the model would be told the answer; "
+            "remove that field, or make the encoder with --target"
+        )
 
 
 def _frozen(config: Config, saved: State | None) -> State | None:

@@ -49,6 +49,7 @@ class SourceStatus:
 
 class Source(ABC):
     partitioned = False  # whether other workers may read other parts of the same stream
+    awaits_checkpoint = False  # whether it has stalled until `acknowledge`
 
     def __init__(self, url: str, config: Config) -> None:
         self.url, self.config = url, config

@@ -27,7 +27,7 @@ class LocalLedger(Ledger):
         self._connectors: list[Source | Sink] = [source, *sinks]
         self._directory = StateDirectory(config.state) if config.state else None
         self._saved: State = {"calibration": None, "partitions": {}, "positions": {}}
-        self._due = time.monotonic() + self._interval
+        self._last = self._rested = time.monotonic()
 
     def open(self) -> State | None:
         if self._directory:
@@ -48,7 +48,8 @@ class LocalLedger(Ledger):
 
     def commit(self, final: bool) -> None:
         began = time.monotonic()
-        if not (final or (self._partitions.changed and began >= self._due)):
+        due = began >= self._rested and (self._source.awaits_checkpoint or began >= self._last + self._interval)
+        if not (final or (due and self._partitions.changed)):
             return
         # The order of recovery: output is durable before the state that counts it, and state before the source forgets.
         positions = [self._source.position(), *(sink.checkpoint() for sink in self._sinks)]
@@ -61,8 +62,8 @@ class LocalLedger(Ledger):
             self.committed_at = time.monotonic()
         self._source.acknowledge()
         self._partitions.confirm()
-        now = time.monotonic()
-        self._due = now + max(self._interval, _WORK_PER_CHECKPOINT * (now - began))
+        self._last = time.monotonic()
+        self._rested = self._last + _WORK_PER_CHECKPOINT * (self._last - began)
 
     def close(self) -> None:
         if self._directory:

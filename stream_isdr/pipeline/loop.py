@@ -30,6 +30,9 @@ class Observer(Protocol):
     def start(self, pipeline: "Pipeline") -> None:
         """Called before anything is opened."""
 
+    def prepare(self, batch: Batch) -> None:
+        """A batch is about to be processed. Never called for a replay."""
+
     def observe(self, batch: Batch, rows: Table) -> None:
         """A batch's output rows were written. Never called for a replay."""
 
@@ -135,6 +138,8 @@ class Pipeline:
     def _process(self, partitions: PartitionSet, batch: Batch) -> None:
         batch.table = self._spell(batch.table)
         find_keys_and_times(batch, self.config)
+        if self._observer and not batch.replay:
+            self._observer.prepare(batch)
         results = partitions.process(batch)
         if batch.replay:
             return
@@ -185,6 +190,6 @@ def _refuse_growth(fields: Sequence[State]) -> None:
     for field in fields:
         if field.get("grow"):
             raise ConfigError(
-                f"fields.{field['name']}.grow: workers of a partitioned source would number new categories differently; "
+                f"fields.{field['name']}.grow: workers of a partitioned source would number new values differently; "
                 "remove it, and they are hashed into spare places"
             )
