@@ -1,20 +1,18 @@
 """`isdr encode`, `learn`, `detect`, `decode` and `run`."""
 
 import gc
-import logging
 import signal
 from argparse import Namespace
 from typing import Any
 
 from stream_isdr.cli.arguments import config_from
+from stream_isdr.monitor import Monitor
 from stream_isdr.pipeline.loop import Pipeline
-
-log = logging.getLogger(__name__)
 
 
 def main(parsed: Namespace) -> None:
     config = config_from(parsed)
-    pipeline = Pipeline(config)
+    pipeline = Pipeline(config, observer=Monitor(config))
 
     def finish(number: int, _: Any) -> None:
         signal.signal(number, signal.default_int_handler)  # a second signal does not wait
@@ -25,5 +23,4 @@ def main(parsed: Namespace) -> None:
     # Batches make many short-lived objects and few cycles; collections would keep rescanning the imported libraries.
     gc.freeze()
     gc.set_threshold(50_000)
-    counts = pipeline.run()
-    log.info("%d in, %d out, %d rejected, %d skipped", *(counts[name] for name in ("in", "out", "rejected", "skipped")))
+    pipeline.run()

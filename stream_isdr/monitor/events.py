@@ -1,0 +1,127 @@
+"""One event when a limit is crossed and one when it clears, to the log and to a sink."""
+
+import logging
+import queue
+import socket
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from stream_isdr.config import Config
+from stream_isdr.errors import ConfigError, IsdrError
+from stream_isdr.monitor.limits import LIMITS, WIDTH_LIMITS
+from stream_isdr.monitor.snapshot import Event, Finding
+from stream_isdr.monitor.wording import moment, redacted
+from stream_isdr.pipeline.connectors import make_sink, scheme_of
+from stream_isdr.pipeline.contracts import Batch
+from stream_isdr.table import Table
+
+log = logging.getLogger(__name__)
+
+_CLEAR_SECONDS = 10
+_KEPT_EVENTS, _LOGGED_ALIKE = 20, 3
+_WAITING_WRITES, _CLOSING_SECONDS = 1000, 5
+
+
+class Warnings:
+    """The limits that stand crossed. One clears when it has not even been near for some seconds."""
+
+    def __init__(self) -> None:
+        self._standing: dict[tuple[str, str], tuple[Finding, float]] = {}
+        self.recent = deque[Event](maxlen=_KEPT_EVENTS)
+
+    @property
+    def standing(self) -> tuple[Finding, ...]:
+        """The gravest first."""
+        return tuple(
+            sorted((found for found, _ in self._standing.values()), key=lambda found: LIMITS.index(found.limit))
+        )
+
+    def update(self, findings: Iterable[Finding], now: float) -> list[Event]:
+        events = []
+        for finding in findings:
+            key = finding.limit, finding.subject
+            if finding.crossed and key not in self._standing:
+                events.append(Event(time.time(), "crossed", finding))
+            if finding.crossed or key in self._standing:
+                self._standing[key] = finding, now
+        for key, (finding, last_near) in list(self._standing.items()):
+            if now - last_near >= _CLEAR_SECONDS:
+                del self._standing[key]
+                events.append(Event(time.time(), "cleared", finding))
+        self.recent.extendleft(events)
+        return events
+
+
+def describe(event: Event) -> str:
+    limit, subject, *_ = event.finding
+    return str(event.finding) if event.state == "crossed" else f"cleared: {limit}{subject and f' ({subject})'}"
+
+
+def log_events(events: Sequence[Event]) -> None:
+    """A change in many fields or sensors at once takes a few lines."""
+    alike: Counter[tuple[str, str]] = Counter()
+    for event in events:
+        kind = event.finding.limit, event.state
+        alike[kind] += 1
+        if alike[kind] <= _LOGGED_ALIKE and event.finding.limit not in WIDTH_LIMITS:  # the encoder has said that
+            log.log(logging.WARNING if event.state == "crossed" else logging.INFO, "%s", describe(event))
+    for (limit, state), count in alike.items():
+        if count > _LOGGED_ALIKE:
+            log.info("%s: %d more %s", limit, count - _LOGGED_ALIKE, state)
+
+
+class EventWriter:
+    """Writes on a thread of its own, since the broker may be the very thing that is down."""
+
+    def __init__(self, url: str, config: Config) -> None:
+        for role in ("source", "sink", "rejects", "encoder"):
+            if (other := getattr(config, role)) and _place(other) == _place(url):
+                raise ConfigError(f"monitor.events: {redacted(url)} is also the {role}; name a place of its own")
+        if scheme_of(url) == "file":  # as in a consumer group, each run adds to the file in place
+            config = replace(config, source="monitor://", group="monitor", state=None)
+        self._sink = make_sink(url, config, for_rejects=True)
+        self._waiting: queue.Queue[Table | None] = queue.Queue()
+        self._thread = threading.Thread(target=self._drain, name="isdr-events", daemon=True)
+
+    def open(self) -> None:
+        self._sink.open()
+        self._thread.start()
+
+    def write(self, events: Sequence[Event]) -> None:
+        if events and self._waiting.qsize() < _WAITING_WRITES:
+            self._waiting.put(Table.from_records([_row(event) for event in events]))
+
+    def close(self) -> None:
+        self._waiting.put(None)
+        self._thread.join(_CLOSING_SECONDS)
+        if self._thread.is_alive():
+            log.warning("the last events did not reach %s", redacted(self._sink.url))
+
+    def _drain(self) -> None:
+        while (rows := self._waiting.get()) is not None:
+            try:
+                self._sink.write(rows, Batch(rows, {}))
+                self._sink.checkpoint()
+            except (IsdrError, OSError) as error:
+                log.warning("monitor.events: %s", redacted(str(error)))
+        self._sink.close(succeeded=True)
+
+
+def _place(url: str) -> object:
+    return Path(url.removeprefix("file://")).expanduser().resolve() if scheme_of(url) == "file" else url
+
+
+def _row(event: Event) -> dict[str, str | None]:
+    return {
+        "time": moment(event.time),
+        "host": socket.gethostname(),
+        "limit": event.finding.limit,
+        "subject": event.finding.subject or None,
+        "state": event.state,
+        "message": describe(event),
+    }

@@ -1,0 +1,126 @@
+"""Which measurements are past a limit, and what to do about each.
+
+A limit has two levels. Past the higher it is crossed; a warning then stands until the measurement is below the lower.
+"""
+
+from collections.abc import Iterator
+
+from stream_isdr.config import Config
+from stream_isdr.monitor.snapshot import Encoding, FieldHealth, Finding, Resources, Snapshot
+from stream_isdr.monitor.trends import growth
+from stream_isdr.monitor.wording import amount, duration, listing, percent, size
+
+FIELD_LIMITS = ("missing", "beyond_range", "too_coarse", "too_fine")
+SENSOR_LIMITS = ("stuck", "silent")
+WIDTH_LIMITS = ("width_budget", "width_limit")
+LIMITS = (
+    *("source", "memory", "memory_shared", "cpu", "lag", "checkpoint", "keys", "rejects", "new_fields"),
+    *(*WIDTH_LIMITS, *FIELD_LIMITS, *SENSOR_LIMITS),
+)
+STOP_AT_MEMORY_SHARE = 0.9
+
+
+def findings(snapshot: Snapshot, config: Config) -> Iterator[Finding]:
+    yield from _of_memory(snapshot.resources, config)
+    yield from _of_flow(snapshot)
+    yield from _of_state(snapshot, config)
+    if snapshot.encoding:
+        yield from _of_width(snapshot.encoding, config)
+        for field in snapshot.encoding.fields:
+            yield from _of_field(field)
+    for name in snapshot.work.stuck.shown:
+        yield Finding("stuck", name, f"{name} has stopped changing", "check the sensor")
+    for name in snapshot.silent.shown:
+        yield Finding("silent", name, f"{name} has stopped reporting", "check the sensor and its connection")
+
+
+def memory_finding(resources: Resources, config: Config) -> Finding:
+    needed, limit = resources.memory_needed, resources.memory_limit
+    problem = f"the run needs {size(needed)} of memory, and has {size(limit)} by {resources.memory_limited_by}"
+    less = "lower keys.limit" if config.task == "detect" else "encode fewer fields"
+    return Finding("memory", "", problem, f"give it more, {less}, or add workers", needed >= 0.8 * limit)
+
+
+def _of_memory(resources: Resources, config: Config) -> Iterator[Finding]:
+    limit, available = resources.memory_limit, resources.memory_available
+    if resources.memory_needed >= 0.7 * limit:
+        yield memory_finding(resources, config)
+    elif available < 0.1 * limit:
+        problem = f"other processes leave only {size(available)} of memory free"
+        yield Finding("memory_shared", "", problem, "give this one memory of its own", available < 0.05 * limit)
+
+
+def _of_flow(snapshot: Snapshot) -> Iterator[Finding]:
+    if snapshot.problem:
+        yield Finding("source", "", f"the source is unhealthy: {snapshot.problem}", "the run goes on once it recovers")
+    if (share := snapshot.rejected_share or 0) > 0.01:
+        problem, crossed = f"{percent(share)} of recent records are rejected", share > 0.05
+        yield Finding(
+            "rejects", "", problem, "see the reasons in the rejects", crossed and snapshot.counts["rejected"] >= 20
+        )
+    lag, rate, resources = snapshot.lag or 0, snapshot.records_per_second, snapshot.resources
+    if snapshot.progress is None and lag > 10 * rate + 100:
+        rising = growth([point.clock for point in snapshot.history], [point.lag for point in snapshot.history]) > 0
+        problem, crossed = f"the run is {lag:,} records behind its source", rising and lag > 60 * rate + 100
+        yield Finding("lag", "", problem, "add workers, up to one for each partition", crossed)
+        if resources.cpu_quota and (used := snapshot.cpu_cores / resources.cpu_limit) > 0.7:
+            problem = f"the run uses {percent(used)} of the container's {resources.cpu_limit:g} CPU cores and is behind"
+            yield Finding("cpu", "", problem, "raise that limit", used > 0.9)
+
+
+def _of_state(snapshot: Snapshot, config: Config) -> Iterator[Finding]:
+    keys, cap = snapshot.fullest_keys, config.keys.limit
+    if keys >= 0.8 * cap:
+        problem = f"{keys:,} of at most {cap:,} keys are held, and past that the least recent lose what they learned"
+        yield Finding("keys", "", problem, "raise keys.limit, or set keys.idle_records", keys >= 0.9 * cap)
+    age, most = snapshot.checkpoint_age or 0, max(300, 3 * config.checkpoint_seconds)
+    if age > most / 2:
+        problem = f"work has waited {duration(age)} to be saved"
+        yield Finding("checkpoint", "", problem, "check the disk or broker that keeps the state", age > most)
+
+
+def _of_width(encoding: Encoding, config: Config) -> Iterator[Finding]:
+    hardware, width = config.hardware, encoding.width
+    remedy = "`isdr advise` shows which fields to shrink or remove"
+    if width >= hardware.limit_bits:
+        problem = f"the record is {width:,} bits wide, and from {hardware.limit_bits:,} it is not accelerated"
+        yield Finding("width_limit", "", problem, remedy)
+    elif width > hardware.budget_bits:
+        problem = f"the record is {width:,} bits wide, over the budget of {hardware.budget_bits:,}"
+        yield Finding("width_budget", "", problem, remedy)
+    if encoding.new_fields:
+        wider = width + encoding.new_field_bits
+        remedy = (
+            f"append them under [fields], which takes about {wider:,} bits in all ({hardware.status(wider)}), "
+            "or list them in calibration.ignore"
+        )
+        yield Finding("new_fields", "", f"new fields are not encoded: {listing(encoding.new_fields)}", remedy)
+
+
+def _of_field(field: FieldHealth) -> Iterator[Finding]:
+    name, spread = field.name, field.spread
+    afresh = f'append a freshly calibrated field with input = "{field.input}"'
+    missing, usual = field.missing_share or 0, field.usual_missing_share
+    if usual is not None and missing > usual + 0.25:
+        problem = f"{name} is missing from {percent(missing)} of recent records, up from {percent(usual)}"
+        yield Finding(
+            "missing", name, problem, "check the sensor, and the field's name and type", missing > usual + 0.5
+        )
+    # Values beyond a range are what the encoders are made for, unless they clip. Most of them means a stale range.
+    beyond, most = field.beyond_share or 0, 0.05 if field.clips else 0.75
+    if field.range and beyond > most / 3:
+        low, high = map(amount, field.range)
+        problem = f"{percent(beyond)} of recent values of {name} lie beyond its range of {low} to {high}"
+        far = field.clips or not spread or abs(spread.drift or 0) > 1 or spread.buckets > 3 * field.size
+        yield Finding("beyond_range", name, problem + " and are clipped" * field.clips, afresh, beyond > most and far)
+    if spread and spread.settled:
+        if spread.buckets <= 6 and spread.different >= 25:
+            problem = (
+                f"{name} is too coarse: {spread.different} different recent values fall in {spread.buckets:.0f} buckets"
+            )
+            yield Finding("too_coarse", name, problem, afresh, spread.buckets <= 3 and spread.different >= 50)
+        if spread.isolated_share > 0.25 and spread.different >= 100:
+            problem = (
+                f"{name} is too fine: {percent(spread.isolated_share)} of recent values share no bit with the next"
+            )
+            yield Finding("too_fine", name, problem, afresh, spread.isolated_share > 0.5 and spread.different >= 200)

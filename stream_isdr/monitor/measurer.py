@@ -1,0 +1,227 @@
+"""Taking the measurements, on the loop's thread."""
+
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from stream_isdr.encoders.record import RecordEncoder
+from stream_isdr.monitor import fields
+from stream_isdr.monitor.sensors import Silence, Stillness, named
+from stream_isdr.monitor.settings import MonitorSettings
+from stream_isdr.monitor.snapshot import Alert, Encoding, Names, Point, Resources, Snapshot, Work
+from stream_isdr.monitor.tally import EVICTIONS, Tally
+from stream_isdr.monitor.trends import Pace, Recent, growth
+from stream_isdr.monitor.wording import clean, moment, redacted
+from stream_isdr.pipeline.contracts import Batch, SourceStatus
+from stream_isdr.pipeline.partitions import Partition
+from stream_isdr.table import Table
+
+if TYPE_CHECKING:
+    from stream_isdr.pipeline.loop import Pipeline
+
+_HISTORY_POINTS, _RATE_POINTS = 300, 5
+_RECENT_ALERTS = 10
+_CAUGHT_UP_SECONDS = 5
+_FORECAST_SECONDS = 7 * 86400  # a few minutes of history say nothing about a time further off
+
+
+class Measurer:
+    """Counts and resources are read every time. Whatever costs more as fields, partitions or keys grow is paced."""
+
+    def __init__(self, pipeline: "Pipeline", settings: MonitorSettings, clock: Callable[[], float]) -> None:
+        self._pipeline, self._settings, self._clock = pipeline, settings, clock
+        self._paces = {job: Pace(clock) for job in ("sample", "stillness", "fields", "tasks", "silence")}
+        self._started = self._assessed = self._all_saved = clock()
+        self._history = deque[Point](maxlen=_HISTORY_POINTS)
+        self._rejected = Recent()
+        self._watches: dict[str, fields.FieldWatch] = {}
+        self._sample: fields.Sample | None = None
+        self._silences: WeakKeyDictionary[Partition, Silence] = WeakKeyDictionary()
+        self._stillnesses: WeakKeyDictionary[Partition, Stillness] = WeakKeyDictionary()
+        self._live = False  # whether records arrive as they happen, so that a sensor's silence means something
+        self._live_seconds = 0.0
+        self._encoding: Encoding | None = None
+        self._work, self._silent = Work(), Names()
+        self._alerts = deque[Alert](maxlen=_RECENT_ALERTS)
+        self._unwanted: set[str] | None = None
+        self.counts: Counter[str] = Counter()
+        self.tally = Tally()
+
+    @property
+    def _held(self) -> dict[int, Partition]:
+        return self._pipeline.partitions.held if self._pipeline.partitions else {}
+
+    @property
+    def _encoders(self) -> list[RecordEncoder]:
+        return [each.task.encoder for each in self._held.values() if each.task and each.task.encoder]
+
+    def prepare(self, batch: Batch) -> None:
+        if partition := self._held.get(batch.partition):
+            self.tally.follow(partition)
+
+    def observe(self, batch: Batch, rows: Table) -> None:
+        partition = self._held[batch.partition]
+        self.tally.follow(partition, fresh=True)
+        if self._pipeline.config.task == "detect":
+            self._note_alerts(batch, rows)
+        if self._unwanted is None:
+            first = batch.table.head(1).records()[0] if self._pipeline.config.fields else {}
+            self._unwanted = {name for name, cell in first.items() if cell is not None}
+        if not self._history:  # a run that ends before its first measurement pays for nothing more
+            return
+        encoder = partition.task.encoder if partition.task else None
+        if encoder and not set(encoder.inputs).isdisjoint(batch.table.names):
+            self._sample_records(batch, partition, encoder)
+        if self._live:
+            self._hear(batch, partition)
+
+    def _note_alerts(self, batch: Batch, rows: Table) -> None:
+        found = np.flatnonzero(rows["anomaly"])
+        self.counts["alerts"] += len(found)
+        for row in found[-_RECENT_ALERTS:].tolist():
+            when = math.nan if batch.times is None else batch.times[row]
+            key, score = batch.keys and batch.keys[row], float(rows["anomaly_score"][row])
+            when = when if 0 <= when < 1e11 else time.time()
+            self._alerts.appendleft(Alert(moment(when), clean(key or ""), score, clean(rows["reason"][row] or "")))
+
+    def _sample_records(self, batch: Batch, partition: Partition, encoder: RecordEncoder) -> None:
+        if self._sample is None:
+            self._sample = fields.Sample(encoder)
+        count = self._sample.wanted(len(batch.table), self._clock() - self._started)
+        if count and self._paces["sample"].due:
+            with self._paces["sample"].turn():
+                self._sample.take(batch.table, count, encoder)
+        if self._live and self._sample.numbers and self._paces["stillness"].due:
+            with self._paces["stillness"].turn():
+                if partition not in self._stillnesses:
+                    self._stillnesses[partition] = Stillness(list(dict.fromkeys(self._sample.inputs.values())))
+                self._stillnesses[partition].read(batch)
+
+    def _hear(self, batch: Batch, partition: Partition) -> None:
+        if partition not in self._silences:
+            # Unless the task keeps as many keys itself, all partitions share one cap: message keys may never repeat.
+            sharing = 1 if partition.task and partition.task.keys is not None else len(self._held)
+            limit = max(1, self._pipeline.config.keys.limit // sharing)
+            self._silences[partition] = Silence(limit, self._settings.silent_seconds)
+        self._silences[partition].hear(batch.keys or [None])
+
+    def measure(self, resources: Resources) -> Snapshot:
+        now, pipeline = self._clock(), self._pipeline
+        source = pipeline.source.status()
+        elapsed = now - self._history[-1].clock if self._history else 0
+        self._count(elapsed)
+        keys = [len(each.task.keys) for each in self._held.values() if each.task and each.task.keys is not None]
+        memory, fullest = (resources.memory, resources.memory_needed), max(keys, default=0)
+        read = (self.counts["in"], source.lag or 0)
+        self._history.append(Point(now, *read, *memory, fullest, resources.cpu_seconds, source.progress or 0))
+        history = tuple(self._history)
+        earlier = history[-_RATE_POINTS - 1 :][0]
+        per_second = 1 / (now - earlier.clock) if now > earlier.clock else 0
+        rate = (self.counts["in"] - earlier.records) * per_second
+        self._look_closer(source, rate, elapsed)
+        self.counts["evictions"] = self.tally.totals[EVICTIONS]
+        return Snapshot(
+            clock=now,
+            seconds=now - self._started,
+            calibrated=pipeline.partitions is not None,
+            counts=self.counts.copy(),
+            records_per_second=rate,
+            rejected_share=self._rejected.share,
+            lag=source.lag,
+            progress=source.progress,
+            problem=source.problem and redacted(source.problem),
+            partitions=len(self._held),
+            encoding=self._encoding,
+            work=self._work,
+            silent=self._silent,
+            alerts=tuple(self._alerts),
+            resources=resources,
+            cpu_cores=(resources.cpu_seconds - earlier.cpu_seconds) * per_second,
+            keys=sum(keys) if keys else None,
+            fullest_keys=fullest,
+            state_bytes=pipeline.ledger.state_bytes,
+            checkpoint_age=self._checkpoint_age(now),
+            seconds_until=self._forecast(history, resources),
+            history=history,
+        )
+
+    def _count(self, elapsed: float) -> None:
+        """The pipeline's counts fall when uncommitted work is dropped; these wait until it has caught up."""
+        counts, before = self.counts, self.counts.copy()
+        counts |= self._pipeline.counts
+        counts["in"] = counts["out"] + counts["rejected"] + counts["skipped"]
+        self._rejected.add(counts["rejected"] - before["rejected"], counts["in"] - before["in"], elapsed)
+
+    def _look_closer(self, source: SourceStatus, rate: float, elapsed: float) -> None:
+        behind = (source.lag or 0) > _CAUGHT_UP_SECONDS * rate + len(self._held)
+        self._live = source.progress is None and not source.problem and not behind
+        self._live_seconds += elapsed * self._live
+        for job, work in (("fields", self._assess_fields), ("tasks", self.ask_tasks), ("silence", self._sweep)):
+            if self._paces[job].due:
+                with self._paces[job].turn():
+                    work()
+
+    def _assess_fields(self) -> None:
+        added, encoders = self.tally.collect(), self._encoders
+        seconds, self._assessed = self._clock() - self._assessed, self._clock()
+        if not encoders:
+            return
+        self._watches = self._watches or fields.watches(encoders[0])
+        sample, health = self._sample or fields.Sample(encoders[0]), []
+        for name, watch in self._watches.items():
+            watch.add(added, seconds)
+            health.append(watch.health([encoder.fields[name] for encoder in encoders], sample, self.tally.totals))
+        new = self.new_fields(besides=self._unwanted or ())
+        self._encoding = Encoding(encoders[0].size, tuple(health), new, len(new) * fields.typical_size(encoders[0]))
+
+    def new_fields(self, besides: Iterable[str] = ()) -> tuple[str, ...]:
+        """Fields that records hold, but that are neither encoded nor used otherwise."""
+        config = self._pipeline.config
+        known = {config.key, config.time, config.target, *config.keep, *besides}
+        names = dict.fromkeys(name for encoder in self._encoders for name in encoder.new_fields)
+        return tuple(clean(name) for name in names if name not in known)
+
+    def ask_tasks(self) -> Work:
+        counts: Counter[str] = Counter()
+        scores: dict[str, list[tuple[float, int]]] = {}
+        stuck = [name for stillness in self._stillnesses.values() for name in stillness.stuck()]
+        for partition in self._held.values():
+            if partition.task:
+                status = partition.task.status()
+                counts.update(status.counts)
+                stuck += status.stuck
+                for name, score in status.scores.items():
+                    if math.isfinite(score) and partition.counts["out"]:
+                        scores.setdefault(name, []).append((score, partition.counts["out"]))
+        means = {name: sum(s * n for s, n in each) / sum(n for _, n in each) for name, each in scores.items()}
+        self._work = Work(counts, means, named(stuck, self._work.stuck))
+        return self._work
+
+    def _sweep(self) -> None:
+        silent = [name for silence in self._silences.values() for name in silence.sweep(self._live_seconds)]
+        self._silent = named(silent, self._silent)
+
+    def _checkpoint_age(self, now: float) -> float | None:
+        partitions, saved_at = self._pipeline.partitions, self._pipeline.ledger.committed_at
+        if not (partitions and partitions.changed):
+            self._all_saved = now  # a quiet stream has nothing to save, however old its checkpoint
+        if saved_at is None and not self._pipeline.config.state:
+            return None
+        return min(now - self._all_saved, math.inf if saved_at is None else time.monotonic() - saved_at)
+
+    def _forecast(self, history: tuple[Point, ...], resources: Resources) -> dict[str, float]:
+        times, _, _, _, needed, keys, _, progress = zip(*history, strict=True)
+        room = {
+            "memory": (min(resources.memory_limit - needed[-1], resources.memory_available), needed),
+            "keys": (self._pipeline.config.keys.limit - keys[-1], keys),
+        }
+        rising = {limit: (max(0, left), growth(times, series)) for limit, (left, series) in room.items()}
+        first = min(1, len(times) - 1)  # the very first point may be from before the source was opened
+        if progress[-1] > progress[first]:
+            rising["end"] = 1 - progress[-1], (progress[-1] - progress[first]) / (times[-1] - times[first])
+        return {limit: left / rise for limit, (left, rise) in rising.items() if left < rise * _FORECAST_SECONDS}

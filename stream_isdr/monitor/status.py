@@ -1,0 +1,153 @@
+"""The status on standard error: live on a terminal, and otherwise an occasional line."""
+
+import logging
+import os
+import stat
+import sys
+from typing import TYPE_CHECKING
+
+from stream_isdr.config import Config
+from stream_isdr.monitor.snapshot import Snapshot
+from stream_isdr.monitor.wording import amount, duration, percent, size
+from stream_isdr.pipeline.contracts import Batch
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.live import Live
+
+log = logging.getLogger(__name__)
+
+_FIRST_LINE_SECONDS, _LONGEST_PAUSE_SECONDS = 10, 600
+_SHOWN_WARNINGS = 3
+_STREAMS = ("-", "/dev/stdout", "/dev/stderr", "/dev/tty")
+
+
+class Lines:
+    """A line now and then, at growing intervals."""
+
+    def __init__(self) -> None:
+        self._due: float = _FIRST_LINE_SECONDS
+
+    def show(self, snapshot: Snapshot) -> None:
+        if snapshot.seconds >= self._due:
+            self._due = snapshot.seconds + min(snapshot.seconds, _LONGEST_PAUSE_SECONDS)
+            log.info("%s", ", ".join([*_progress(snapshot), *_flow(snapshot)]))
+
+    def make_way(self, batch: Batch) -> None:
+        """A batch is about to be written."""
+
+    def close(self) -> None:
+        """The run has ended."""
+
+
+class LiveStatus(Lines):
+    """Redrawn in place, on the loop's thread alone, so it can be lifted before rows reach the same terminal."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._shares_terminal = config.sink in _STREAMS and os.isatty(1)
+        self._rows_came = False
+        self._live: Live | None = None
+
+    def show(self, snapshot: Snapshot) -> None:
+        rows_came, self._rows_came = self._rows_came, False
+        if rows_came:
+            return
+        from rich.console import Console
+        from rich.live import Live
+
+        if self._live is None:
+            console = Console(stderr=True, soft_wrap=True)
+            self._live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+            self._live.start()
+        self._live.update(self._render(snapshot), refresh=True)
+
+    def make_way(self, batch: Batch) -> None:
+        if self._shares_terminal or (batch.rejects and self._config.rejects in _STREAMS):
+            self._rows_came = True
+            self.close()
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    def _render(self, snapshot: Snapshot) -> "RenderableType":
+        """All text goes in as `Text`, in which rich reads no markup."""
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        grid = Table.grid(padding=(0, 2))
+        grid.add_column(style="dim", no_wrap=True, min_width=8)
+        grid.add_column(overflow="ellipsis")
+        if snapshot.progress is not None:
+            bar = Table.grid(padding=(0, 2))
+            bar.add_row(ProgressBar(1, snapshot.progress, width=32), Text(", ".join(_progress(snapshot))))
+            grid.add_row("progress", bar)
+        rows = [("records", _flow(snapshot)), ("encoding", _encoding(snapshot, self._config))]
+        for label, parts in (*rows, (self._config.task, _work(snapshot)), ("host", _host(snapshot, self._config))):
+            if parts:
+                grid.add_row(label, Text(", ".join(parts)))
+        for finding in snapshot.warnings[:_SHOWN_WARNINGS]:
+            grid.add_row("warning", Text(finding.problem, "yellow", no_wrap=True))
+        if len(snapshot.warnings) > _SHOWN_WARNINGS:
+            grid.add_row("", Text(f"and {len(snapshot.warnings) - _SHOWN_WARNINGS} more", "yellow"))
+        return grid
+
+
+def status_for(config: Config) -> Lines:
+    """The next command of a pipe may print at any moment, and someone may be typing the input: both get lines."""
+    piped = config.sink in _STREAMS and stat.S_ISFIFO(os.fstat(1).st_mode)
+    typed = config.source == "-" and os.isatty(0)
+    live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not (piped or typed)
+    return LiveStatus(config) if live else Lines()
+
+
+def _progress(snapshot: Snapshot) -> list[str]:
+    if not snapshot.progress:
+        return []
+    left = snapshot.seconds_until.get("end")
+    return [percent(snapshot.progress), *([] if left is None else [f"{duration(left)} left"])]
+
+
+def _flow(snapshot: Snapshot) -> list[str]:
+    if not snapshot.calibrated:
+        return ["waiting for records to calibrate on"]
+    counts = snapshot.counts
+    return [
+        f"{counts['in']:,} in",
+        f"{amount(snapshot.records_per_second)} a second",
+        *(f"{counts[name]:,} {name}" for name in ("rejected", "skipped", "late") if counts[name]),
+        *([] if snapshot.lag is None else [f"lag {snapshot.lag:,}"]),
+    ]
+
+
+def _encoding(snapshot: Snapshot, config: Config) -> list[str]:
+    if not snapshot.encoding:
+        return []
+    width, hardware = snapshot.encoding.width, config.hardware
+    beyond = sum(field.beyond for field in snapshot.encoding.fields)
+    return [
+        f"{width:,} bits",
+        f"{hardware.status(width)} (budget {hardware.budget_bits:,}, limit {hardware.limit_bits:,})",
+        *([f"{beyond:,} beyond range"] if beyond else []),
+    ]
+
+
+def _work(snapshot: Snapshot) -> list[str]:
+    parts = [f"{name} {score:.4g}" for name, score in snapshot.work.scores.items()]
+    if snapshot.alerts:
+        latest = snapshot.alerts[0]
+        parts += [f"alerts {snapshot.counts['alerts']:,}", f"latest {latest.key} {latest.reason}".replace("  ", " ")]
+    return parts
+
+
+def _host(snapshot: Snapshot, config: Config) -> list[str]:
+    resources = snapshot.resources
+    return [
+        f"memory {size(resources.memory)} of {size(resources.memory_limit)}",
+        f"CPU {snapshot.cpu_cores:.1f} of {resources.cpu_limit:g} cores",
+        *([] if snapshot.keys is None else [f"keys {snapshot.fullest_keys:,} of {config.keys.limit:,}"]),
+        *([] if snapshot.state_bytes is None else [f"state {size(snapshot.state_bytes)}"]),
+    ]

@@ -1,0 +1,64 @@
+"""Figures and users' text, as people read them."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from stream_isdr.text import printable
+
+_LONGEST_TEXT = 200
+_UNITS = (("s", 1, 120), ("min", 60, 120), ("h", 3600, 48))
+
+
+def clean(value: object) -> str:
+    """Text from the data, cut to a readable length and safe to print."""
+    text = str(value)
+    return printable(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}...")
+
+
+def redacted(text: str) -> str:
+    """Without the credentials and options of any URL in it.
+
+    >>> redacted("cannot reach mqtt://ann:p@ss@host/a?token=1 now")
+    'cannot reach mqtt://host/a now'
+    """
+    return printable(re.sub(r"(://[^\s?]*)\?\S*", r"\1", re.sub(r"://.*@", "://", text, flags=re.DOTALL)))
+
+
+def listing(items: Sequence[str], total: int | None = None, most: int = 5) -> str:
+    rest = (total or len(items)) - len(items[:most])
+    return ", ".join(items[:most]) + (f" and {rest:,} more" if rest else "")
+
+
+def percent(share: float) -> str:
+    """Never rounded to nothing or to everything.
+
+    >>> percent(0), percent(0.0001), percent(0.042), percent(0.999)
+    ('0%', '<0.1%', '4.2%', '99%')
+    """
+    if 0 < share < 0.0995:
+        return "<0.1%" if share < 0.001 else f"{share:.1%}"
+    return f"{share if share >= 1 else min(share, 0.99):.0%}"
+
+
+def amount(number: float) -> str:
+    return f"{number:,.0f}" if 100 <= abs(number) < 1e9 else f"{number:.3g}"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if count < 1024:
+            return f"{amount(count)} {unit}"
+        count /= 1024
+    return f"{amount(count)} GiB"
+
+
+def duration(seconds: float) -> str:
+    for unit, length, most in _UNITS:
+        if seconds < length * most:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{seconds / 86400:.0f} days"
+
+
+def moment(epoch_seconds: float) -> str:
+    return datetime.fromtimestamp(epoch_seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
