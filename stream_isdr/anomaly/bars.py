@@ -12,40 +12,48 @@ BAR = np.dtype(
         ("mean", "f4"),  # of the blocks' peaks
         ("variance", "f4"),
         ("peak", "f4"),
-        ("last_peak", "f4"),
-        ("epoch_peaks", "f4", 3),  # the present one first
-        ("blocks", "i4"),
-        ("filled", "i4"),
+        ("echo", "f4"),  # of recent peaks
+        ("was_passed", "u1"),
+        ("blocks", "u1"),
+        ("filled", "i2"),
     ]
 )
 
 _MEMORY_BLOCKS = 64
-_ROUTINE = 1.25  # how far a signal must exceed what it reached in both of the last two epochs
-_YOUNG = 2
+_WILD = 32
+_ECHO = 0.75  # what is left of a peak after each block
 
 
 @compiled
-def judge(bar: Struct, signal: float, floor: float, means: float, deviations: float, records: int) -> float:
-    """The signal's ratio to its bar, which stands at so many means plus so many deviations of the earlier peaks."""
-    height = max(bar.height, floor, _ROUTINE * min(bar.epoch_peaks[1], bar.epoch_peaks[2]))
+def judge(bar: Struct, signal: float, floor: float, records: int, is_linear: bool) -> float:
+    """The signal's ratio to its bar. Signals are in buckets, which tame wild values, unless they are linear."""
+    height = max(bar.height, floor)
     ratio = signal / height if bar.blocks else 0.0
     bar.peak = max(bar.peak, signal)
-    bar.filled += records
+    bar.filled += min(records, BLOCK)
     if bar.filled >= BLOCK:
-        # One incident must not hide the next. What happens twice running is learned in full.
-        peak = min(bar.peak, max(height, bar.last_peak)) if bar.blocks * BLOCK >= YOUTH else bar.peak
-        bar.blocks = min(bar.blocks + 1, 2 * _MEMORY_BLOCKS - 1)
-        weight = 2 / (bar.blocks + 1)  # the first blocks soon fade: everything was new then
-        change = peak - bar.mean
-        bar.mean += weight * change
-        bar.variance = (1 - weight) * (bar.variance + weight * change * change)
-        bar.height = (means * bar.mean + deviations * math.sqrt(bar.variance)) * (1 + _YOUNG / bar.blocks**2)
-        bar.epoch_peaks[0] = max(bar.epoch_peaks[0], bar.peak)
-        bar.last_peak, bar.peak, bar.filled = bar.peak, 0, bar.filled - BLOCK
+        _end_block(bar, height, floor, is_linear)
     return ratio  # type: ignore[no-any-return]
 
 
 @compiled
-def start_epoch(bar: Struct) -> None:
-    peaks = bar.epoch_peaks
-    peaks[2], peaks[1], peaks[0] = peaks[1], peaks[0], 0
+def _end_block(bar: Struct, height: float, floor: float, is_linear: bool) -> None:
+    is_wild = is_linear and bar.blocks and bar.peak > _WILD * height
+    if bar.blocks * BLOCK < YOUTH and not is_wild:
+        believed = bar.peak
+        if is_linear and bar.mean > _WILD * max(bar.peak, floor):  # the first block was wild
+            bar.blocks = 0
+    else:
+        # One incident must not hide the next, so it counts as a near miss, or little more if it lasts.
+        # Only what soon comes again is believed.
+        believed = min(bar.peak, 1.5 * height if bar.was_passed else max(0.8 * height, bar.echo))
+    bar.echo = max(bar.echo * _ECHO, min(bar.peak, _WILD * height))
+    bar.was_passed, bar.peak, bar.filled = bar.peak > height, 0, bar.filled - BLOCK
+
+    bar.blocks = min(bar.blocks + 1, 2 * _MEMORY_BLOCKS - 1)
+    change, weight = believed - bar.mean, 2 / (bar.blocks + 1)  # the first blocks soon fade: all was new then
+    bar.mean += weight * change
+    bar.variance = (1 - weight) * (bar.variance + weight * change * change)
+    means, deviations = (1.25, 5.0) if is_linear else (2.25, 2.25)
+    caution = 1 + 2 / bar.blocks**2  # a few peaks say little about their spread
+    bar.height = (means * bar.mean + deviations * math.sqrt(bar.variance)) * caution

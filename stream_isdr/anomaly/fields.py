@@ -20,7 +20,7 @@ from stream_isdr.values import Floats, as_category, as_number, as_numbers, disti
 MOST_FIELDS = 1000
 
 _log = logging.getLogger(__name__)
-_CATEGORY_TYPES = frozenset({"category", "label", "one_hot", "ordinal", "frequency"})
+_CATEGORY_TYPES = frozenset({"category", "label", "one_hot", "ordinal", "frequency", "cross"})
 _AN_EPOCH_TIME, _YEAR_9000 = 1.7e9, 2.2e11
 
 
@@ -29,7 +29,7 @@ class Watched(NamedTuple):
 
     name: str
     kind: int
-    is_declared: bool = False
+    has_twin: bool = False  # which takes the numbers if this takes the text, and the other way round
     resolution: float = 0.0
     missing: tuple[float | str, ...] = ()
 
@@ -40,12 +40,12 @@ class Watched(NamedTuple):
         name = as_category(cell)
         if name is None or name in map(as_category, self.missing):
             return math.nan
-        if not (self.is_declared or math.isnan(as_number(cell))):
+        if self.has_twin and not math.isnan(as_number(cell)):
             return math.nan
         return 1 + xxh3_64_intdigest(name.encode(errors="surrogatepass")) % (1 << 30)
 
     def read(self, column: Column) -> Floats:
-        if self.kind == TEXT:
+        if self.kind == TEXT or self.has_twin:
             return map_cells(self.read_one, column, np.float64)
         numbers = as_numbers(column)
         if not self.missing:
@@ -66,7 +66,9 @@ class Fields:
         zone: tzinfo,
     ) -> None:
         self._declared = {
-            build(settings, f"fields.{name}").reads(name)[0]: settings for name, settings in declared.items()
+            path: settings
+            for name, settings in declared.items()
+            for path in build(settings, f"fields.{name}").reads(name)
         }
         self._infers = not declared if infer is None else infer
         self._ignore, self._reserved, self._time, self._zone = ignore, {key, time}, time, zone
@@ -115,13 +117,14 @@ class Fields:
             return []
         if settings:
             kind = TEXT if settings["type"] in _CATEGORY_TYPES else DECLARED
-            return [Watched(name, kind, True, settings.get("resolution") or 0.0, tuple(settings.get("missing", ())))]
+            resolution = settings.get("resolution") if settings["type"] == "scalar" else None
+            return [Watched(name, kind, False, resolution or 0.0, tuple(settings.get("missing", ())))]
         # Ask what the encoders would make of a repeated number, rising numbers and an epoch time under this name.
         if not self._infers or guess(name, [1, 1]).type == "category":
             return []
         may_number = guess(name, [1, 2]).type is None or looks_like_time(name, [_AN_EPOCH_TIME])
-        as_numeric = Watched(name, NAMED_LIKE_AN_ID if may_number else INFERRED)
-        return [as_numeric, Watched(name, TEXT)] if first == "text" else [as_numeric]
+        kind = NAMED_LIKE_AN_ID if may_number else INFERRED
+        return [Watched(name, kind, True), Watched(name, TEXT, True)] if first == "text" else [Watched(name, kind)]
 
     def read(self, table: Table) -> tuple[Array, Floats]:
         """The watched fields that the table has, and a column of values for each."""

@@ -57,7 +57,7 @@ def run(
         if statuses[row] != KNOWN:
             release(pool, books, own_places)
             key.records, key.quiet, key.has_returned = 0, 0, statuses[row] == RETURNED
-        strongest, leading, result.leader = -1.0, 1.0, -1
+        judged, squares, strongest, leading, result.leader = 0, 0.0, 0.0, 1.0, -1
         for column, number in enumerate(columns):
             value, field = values[row, column], fields[number]
             causes[row, column] = 0
@@ -75,7 +75,7 @@ def run(
             if not is_judged:
                 continue
             strength, oddness, cause = _combine(ratios, sensitivity)
-            strongest = max(strongest, oddness)
+            judged, squares, strongest = judged + 1, squares + oddness**2, max(strongest, strength)
             if field.kind != TEXT and series.incident:
                 series.incident = _CALM if strength > _SUSTAIN else series.incident - 1
             elif strength > _SUSTAIN:
@@ -83,7 +83,8 @@ def run(
                 series.incident = _CALM if strength > 1 else 0
                 if strength > leading and not key.quiet:
                     leading, result.leader = strength, column
-        result.score = strongest / (1 + strongest) if strongest >= 0 else math.nan
+        overall = strongest if strongest > 1 else math.sqrt(squares / judged) if judged else math.nan
+        result.score = overall / (1 + overall)
         result.recalibrated = key.has_returned and key.records < WARM_UP
         if learns:
             key.records += 1
@@ -102,7 +103,7 @@ def _combine(ratios: Floats, sensitivity: float) -> tuple[float, float, int]:
         cause = signal if ratios[signal] > ratios[cause] else cause
     strength = math.sqrt(math.sqrt(total))
     # Short of an alert, slow signals say little about this very record, so its own error ranks it.
-    return strength, (strength if total > 1 else max(total, ratios[SPIKE] * sensitivity)), cause
+    return strength, max(total, ratios[SPIKE] * sensitivity), cause
 
 
 @compiled

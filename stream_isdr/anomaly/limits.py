@@ -10,7 +10,8 @@ LIMITS = np.dtype(
     [
         ("count", "i8"),
         ("last", "f8", 2),
-        ("step", "f8", 2),  # the usual change from one record to the next
+        ("step", "f8"),  # the usual change from one record to the next
+        ("least_step", "f8"),  # the sensor's own resolution, as far as it shows
         ("low", "f8", (2, 2)),
         ("high", "f8", (2, 2)),
         ("creep", "f8", 2),  # the share of recent blocks that widened the range
@@ -22,8 +23,8 @@ LIMITS = np.dtype(
     align=True,
 )
 
-_MARGINS = (0.6, 0.25)  # in usual steps; they keep the ever rarer records of plain noise from alerting
-_CREEP = 16
+_MARGINS = (0.75, 0.25)  # in usual steps; they keep the ever rarer records of plain noise from alerting
+_CREEP = 3
 _SHORTEST_FLAT = 16
 
 
@@ -35,20 +36,24 @@ def observe_limits(limits: Struct, value: float, resolution: float, ratios: Floa
         start_generation(limits)
         start_generation(limits)
     _observe_run(limits, value, ratios)
+    step = abs(value - limits.last[0])
     for track, now in enumerate((value, follow(limits.last[1], value, limits.count, 4))):
         low, high = limits.low[track], limits.high[track]
         above, below = now - max(high[0], high[1]), min(low[0], low[1]) - now
         if above > 0 or below > 0:
             # A drifting series sets records all the time, so they mean less.
-            margin = _MARGINS[track] * limits.step[track] * (1 + _CREEP * limits.creep[track] ** 2)
-            ratios[(ABOVE if above > 0 else BELOW) + track] = max(above, below) / max(margin, resolution)
+            margin = _MARGINS[track] * limits.step * (1 + (_CREEP * limits.creep[track]) ** 4)
+            ratios[(ABOVE if above > 0 else BELOW) + track] = max(above, below) / max(
+                margin, 1.5 * limits.least_step, resolution
+            )
             limits.widened[track] = True
         low[0], high[0] = min(low[0], now), max(high[0], now)
-        limits.step[track] = follow(limits.step[track], abs(now - limits.last[track]), limits.count, 500)
         limits.last[track] = now
         if limits.count % BLOCK == 0:
-            limits.creep[track] += (limits.widened[track] - limits.creep[track]) / 8
+            limits.creep[track] += (limits.widened[track] - limits.creep[track]) / 16
             limits.widened[track] = False
+    limits.step = follow(limits.step, step, limits.count, 500)
+    limits.least_step = min(limits.least_step or step, step or limits.least_step)
 
 
 @compiled
@@ -77,6 +82,7 @@ def is_stuck(limits: Struct) -> bool:
 @compiled
 def start_generation(limits: Struct) -> None:
     """Forget the older generation's extremes."""
+    limits.step = min(limits.step, limits.high[0, 0] - limits.low[0, 0])  # a wild value would echo for ever
     for track in range(2):
         limits.low[track, 1], limits.high[track, 1] = limits.low[track, 0], limits.high[track, 0]
         limits.low[track, 0] = limits.high[track, 0] = limits.last[track]

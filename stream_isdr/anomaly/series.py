@@ -4,19 +4,20 @@ import math
 
 import numpy as np
 
+from stream_isdr.anomaly.buckets import calibrate
 from stream_isdr.anomaly.common import CATEGORY, NO_HOUR, WARM_UP, Struct, compiled
 from stream_isdr.anomaly.limits import LIMITS, observe_limits, start_generation
-from stream_isdr.anomaly.patterns import PATTERNS, calibrate, end_epoch, observe_patterns
+from stream_isdr.anomaly.patterns import PATTERNS, end_epoch, observe_patterns
 from stream_isdr.anomaly.seasons import HOURS
 from stream_isdr.values import Floats
 
 SERIES = np.dtype(
     [
         ("mode", "u1"),
-        ("is_gathering", "u1"),  # values for a new calibration
         ("incident", "u1"),  # calm records still needed to end it
         ("next_free", "i4"),
         ("gathered", "i4"),
+        ("gather_every", "i4"),  # records, while a new calibration is due
         ("epochs", "i4"),
         ("epoch_records", "i8"),
         ("epoch_start", "f8"),
@@ -37,7 +38,7 @@ _WARMING, _MEASUREMENT, _COUNTER, _NUMBERING = range(4)
 
 # An epoch lasts this many records and, where there are times, a day. A generation is several epochs.
 _EPOCH, _LONGEST_EPOCH, _GENERATION = 2048, 1 << 17, 8
-_LARGEST = 1e300
+_LARGEST, _ROUNDING = 1e300, 1e-14
 _MOST_CATEGORIES = 32
 
 
@@ -46,50 +47,42 @@ def observe(series: Struct, value: float, seconds: float, record: int, field: St
     """Learn a number. Returns whether it was judged, in which case `ratios` holds the signals."""
     value = min(max(value, -_LARGEST), _LARGEST)
     hour = int(seconds // 3600 % HOURS) if math.isfinite(seconds) else NO_HOUR
-    change, series.last = value - series.last, value
+    resolution = max(field.resolution, _ROUNDING * abs(value), 1 / _LARGEST)
+    before, series.last = series.last, value
     if series.mode == _WARMING:
         if not series.gathered:
             series.first_record, series.epoch_start = record, seconds
-        if _gather(series, value, hour):
+        series.sample_hours[series.gathered] = hour
+        if _gather(series, value):
             _choose_mode(series, record, field.kind)
-            _learn_sample(series, field.resolution, True, ratios)
+            _learn_sample(series, resolution, ratios)
         return False
-    resolution = _resolution(value, field.resolution)
     if series.mode != _MEASUREMENT:
         # A counter falls once, when it is reset. What falls twice running was only on a long rise.
-        if change < 0 and (series.mode == _NUMBERING or series.limits.last[0] < 0):
-            _forget(series)
+        if value < before and (series.mode == _NUMBERING or series.limits.last[0] < 0):
+            series.mode, series.limits = _WARMING, BLANK[0].limits
+            series.gathered = series.gather_every = 0
         if series.mode != _COUNTER:
             return False
-        value = change if abs(change - series.limits.last[0]) > 1e-14 * abs(value) else series.limits.last[0]
-    if series.is_gathering and _gather(series, value, hour):
-        _learn_sample(series, field.resolution, False, ratios)
-        ratios[:] = 0
-    else:
-        observe_patterns(series.patterns, value, hour, resolution, ratios)
+        value = _increment(before, value, series.limits.last[0])
+    observe_patterns(series.patterns, value, hour, resolution, ratios)
     observe_limits(series.limits, value, resolution, ratios)
-    _age(series, seconds)
+    _age(series, value, seconds)
     return True
 
 
 @compiled
-def _resolution(value: float, declared: float) -> float:
-    """The least change that means anything: more than the rounding of floats."""
-    return max(declared, 1e-13 * abs(value), 1e-300)
+def _gather(series: Struct, value: float) -> bool:
+    """Add to the sample. Returns whether it is complete."""
+    series.sample[series.gathered] = value
+    series.gathered = (series.gathered + 1) % WARM_UP
+    return not series.gathered
 
 
 @compiled
-def _forget(series: Struct) -> None:
-    series.mode = _WARMING
-    series.gathered = series.epochs = series.epoch_records = series.is_gathering = 0
-    series.limits = BLANK[0].limits
-
-
-@compiled
-def _gather(series: Struct, value: float, hour: int) -> bool:
-    series.sample[series.gathered], series.sample_hours[series.gathered] = value, hour
-    series.gathered += 1
-    return series.gathered == WARM_UP  # type: ignore[no-any-return]
+def _increment(before: float, after: float, previous: float) -> float:
+    """Increments that differ only by the rounding of the total are equal."""
+    return previous if abs(after - before - previous) <= _ROUNDING * abs(after) else after - before
 
 
 @compiled
@@ -104,31 +97,40 @@ def _choose_mode(series: Struct, record: int, kind: int) -> None:
         counts_records = sample[-1] - sample[0] == record - series.first_record and rises == WARM_UP - 1
         if kind == NAMED_LIKE_AN_ID or (kind == INFERRED and counts_records):
             series.mode = _NUMBERING
+        increment = 0.0
         for place in range(WARM_UP - 1, 0, -1):
-            sample[place] -= sample[place - 1]
-        sample[0] = sample[1]
+            increment = sample[place] = _increment(sample[place - 1], sample[place], increment)
+        sample[0] = increment
 
 
 @compiled
-def _learn_sample(series: Struct, declared: float, is_first: bool, ratios: Floats) -> None:
+def _calibrate(series: Struct) -> None:
     series.patterns = BLANK[0].patterns
-    calibrate(series.patterns, series.sample.copy())
-    resolution = _resolution(series.last, declared)
-    for place in range(WARM_UP):
-        observe_patterns(series.patterns, series.sample[place], series.sample_hours[place], resolution, ratios)
-        if is_first:
-            observe_limits(series.limits, series.sample[place], resolution, ratios)
-        series.sample[place] = series.sample_hours[place] = 0
-    series.gathered = series.is_gathering = 0
+    series.patterns.centre, series.patterns.scale = calibrate(series.sample)
 
 
 @compiled
-def _age(series: Struct, seconds: float) -> None:
+def _learn_sample(series: Struct, resolution: float, ratios: Floats) -> None:
+    _calibrate(series)
+    for place in range(WARM_UP):
+        ratios[:] = 0
+        observe_patterns(series.patterns, series.sample[place], series.sample_hours[place], resolution, ratios)
+        observe_limits(series.limits, series.sample[place], resolution, ratios)
+        series.sample[place] = series.sample_hours[place] = 0
+
+
+@compiled
+def _age(series: Struct, value: float, seconds: float) -> None:
+    """End epochs and generations. A stale calibration is replaced by one on values from all over the next epoch."""
     records = series.epoch_records = series.epoch_records + 1
+    if series.gather_every and records % series.gather_every == 0 and _gather(series, value):
+        _calibrate(series)
+        series.sample[:] = series.gather_every = 0
     if records < _EPOCH or (abs(seconds - series.epoch_start) < 86400 and records < _LONGEST_EPOCH):
         return
     # A series that stands still has nothing to calibrate on.
-    series.is_gathering = end_epoch(series.patterns, records) and series.limits.run < WARM_UP
+    if end_epoch(series.patterns) and series.limits.run < WARM_UP:
+        series.gather_every = records // WARM_UP
     series.epoch_records, series.epoch_start = 0, seconds
     series.epochs = (series.epochs + 1) % _GENERATION
     if not series.epochs:
