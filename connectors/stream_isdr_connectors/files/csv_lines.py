@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterator, Sequence
 
-from stream_isdr_connectors.formats.settings import MAX_RECORD_BYTES
+from stream_isdr_connectors.formats.settings import MAX_RECORD_BYTES, MAX_RECORD_LINES
 
 SPACES = " \t"
 
@@ -26,7 +26,7 @@ class LineSplitter:
             cells, end = self._one_line(lines[start]), start + 1
             if cells is None and start >= single_until:
                 cells, reach = self._several_lines(start)
-                small = sum(map(len, lines[start:reach])) <= MAX_RECORD_BYTES
+                small = reach - start <= MAX_RECORD_LINES and sum(map(len, lines[start:reach])) <= MAX_RECORD_BYTES
                 if reach > len(lines) and small and not self._final:
                     return
                 if cells is not None and small and (self._width is None or fits(cells, self._width)):
@@ -51,7 +51,7 @@ class LineSplitter:
 
         def rest() -> Iterator[str]:
             nonlocal reach
-            while (reach := reach + 1) <= len(self._lines):
+            while (reach := reach + 1) <= min(len(self._lines), start + MAX_RECORD_LINES):
                 yield self._lines[reach - 1]
 
         try:

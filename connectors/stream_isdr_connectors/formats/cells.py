@@ -64,7 +64,7 @@ def replace_cells(table: Table, replacements: Mapping[str, Mapping[Any, Any]]) -
         for record in records:
             for name in record.keys() & replacements.keys():
                 record[name] = replacements[name].get(record[name], record[name])
-        return FlatRecords(records, table.names)
+        return FlatRecords.of(records, table.names)
     columns = {}
     for name, cells in replacements.items():
         coded = table[name].dictionary_encode()
@@ -101,7 +101,7 @@ class Sentinels:
                 found = self._is_sentinel(cell) if type(cell) is str else cell in numbers and type(cell) is not bool
                 if found and name in names:
                     record[name] = None
-        return FlatRecords(records, table.names)
+        return FlatRecords.of(records, table.names)
 
     def _is_sentinel(self, cell: Any) -> bool:
         if type(cell) is not str:

@@ -2,8 +2,9 @@
 
 import base64
 import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+from typing import Any
 
 from stream_isdr.times import as_time
 from stream_isdr.values import as_number, name_matches
@@ -16,24 +17,29 @@ from stream_isdr_connectors.formats.settings import (
     InputSettings,
 )
 
-# An object with none of these names is a plain record.
-MARKERS = frozenset({"fields", "metrics", "op", "payload", "__deleted"})
-
+# Every envelope has all the names of one of these.
+_MARKS = (
+    {"fields", "name"},
+    {"metrics"},
+    {"op", "after"},
+    {"op", "before"},
+    {"op", "source"},
+    {"schema", "payload"},
+    {"__deleted"},
+)
+_ANY_MARK = frozenset({"fields", "metrics", "op", "payload", "__deleted"})
 _TELEGRAF = frozenset({"fields", "name", "tags", "timestamp"})
 _SENML_BASES = frozenset({"bn", "bt", "bu", "bv", "bs", "bver"})
 _SENML_VALUES = frozenset({"v", "vs", "vb", "vd", "s"})
 _SENML = _SENML_BASES | _SENML_VALUES | {"n", "u", "t", "ut"}
 _SENML_RELATIVE_BELOW = 2**28  # RFC 8428, section 4.5.3
 _DEBEZIUM_ROWS, _DEBEZIUM_OTHERS = ("c", "u", "r"), ("d", "t", "m")
+_as_time = lru_cache(64)(as_time)  # the metrics of one collection share their time
 _CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
 
 
-class Reading(NamedTuple):
-    """A record, with its series and its time in epoch seconds if it has them."""
-
-    record: Flat
-    key: bytes | None
-    time: float
+# A record, its series, and its time in epoch seconds or NaN.
+Reading = tuple[Flat, bytes | None, float]
 
 
 def is_senml(pack: list[Any]) -> bool:
@@ -57,12 +63,15 @@ class Envelopes:
         self._form = settings.format if settings.format in ("telegraf", "senml", "debezium") else None
         self._records_path = settings.records
         self._patterns = list(patterns)
-        self.takes_plain_records = not (self._form or self._records_path)
+
+    def are_plain(self, names: Collection[str]) -> bool:
+        """Whether objects with only these names are records as they stand."""
+        return not (self._form or self._records_path or any(all(name in names for name in mark) for mark in _MARKS))
 
     def open(self, value: Any, key: bytes | None, time: float) -> list[Reading]:
         """All of a message's records, or `UnreadableError`. `key` and `time` are the message's own."""
         if self._records_path:
-            return [Reading(record, key, time) for record in _listed(value, self._records_path)]
+            return [(record, key, time) for record in _listed(value, self._records_path)]
         if self._form == "senml":
             return self._senml(_objects(value if type(value) is list else [value], "SenML"), key, time)
         if type(value) is dict:
@@ -80,7 +89,7 @@ class Envelopes:
         return [reading for item in items for reading in self._object(item, key, time, inner=True)]
 
     def _object(self, item: dict[str, Any], key: bytes | None, time: float, inner: bool = False) -> list[Reading]:
-        if not MARKERS.isdisjoint(item):
+        if not _ANY_MARK.isdisjoint(item):
             if item.keys() == {"schema", "payload"} and not inner:
                 if item["payload"] is None:
                     return []
@@ -97,7 +106,7 @@ class Envelopes:
                 return []
         if self._form:
             raise UnreadableError(f"not a {self._form} message, which --format asks for")
-        return [Reading(flat_record(item), key, time)]
+        return [(flat_record(item), key, time)]
 
     def _senml(self, pack: list[dict[str, Any]], key: bytes | None, sent: float) -> list[Reading]:
         readings = []
@@ -133,7 +142,7 @@ class Envelopes:
             # Without a base name, many devices may use the same names, each under its own key or topic.
             series = key + b"/" + name.encode() if key and "bn" not in base else name.encode()
             given = {label: cell for label, cell in record.items() if cell is not None}
-            readings.append(Reading(flat_record(given), series or None, time))
+            readings.append((flat_record(given), series or None, time))
         return readings
 
 
@@ -174,16 +183,13 @@ def _is_telegraf(item: Any) -> bool:
 
 
 def _telegraf(metric: dict[str, Any], key: bytes | None, sent: float) -> Reading:
-    name = metric["name"]
-    if len(name) > MAX_NAME_LENGTH:
-        raise UnreadableError(f"Telegraf: a measurement's name is over the limit of {MAX_NAME_LENGTH} characters")
-    record = {label: value for label, value in metric.items() if label != "fields"}
+    name, tags = metric["name"], metric.get("tags", {})
     # The measurement's name is the path, so that `used` in `disk` and in `mem` are two fields.
-    record.update({f"{name}.{field}": value for field, value in metric["fields"].items()})
-    flat = flat_record(record)
-    series = ",".join([name, *(f"{tag}={value}" for tag, value in sorted(metric.get("tags", {}).items()))])
-    time = as_time(flat.get("timestamp"))
-    return Reading(flat, series.encode(), sent if math.isnan(time) else time)
+    flat = flat_record({label: value for label, value in metric.items() if label != "fields"})
+    flat = flat_record({name: metric["fields"]}) | flat
+    series = ",".join([name, *[f"{tag}={tags[tag]}" for tag in sorted(tags)]])
+    time = _as_time(flat.get("timestamp"))
+    return flat, series.encode(), sent if math.isnan(time) else time
 
 
 def _is_debezium(item: dict[str, Any]) -> bool:
@@ -201,7 +207,7 @@ def _debezium(change: dict[str, Any], key: bytes | None, time: float) -> list[Re
         row = parse_json(row.encode())
     if type(row) is not dict:
         raise UnreadableError("Debezium: the change has no row in `after`")
-    return [Reading(flat_record(row), key, time)]
+    return [(flat_record(row), key, time)]
 
 
 def _with_decimals(value: Any, schema: Any, depth: int = 0) -> Any:

@@ -4,6 +4,7 @@ import codecs
 import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,12 @@ from numpy.typing import NDArray
 from stream_isdr.config import Config
 from stream_isdr.errors import ConfigError
 from stream_isdr.pipeline.contracts import Batch, Reject
-from stream_isdr.table import Column, take
+from stream_isdr.table import Column, Table, take
 from stream_isdr.values import plain
 from stream_isdr_connectors.formats.avro import Registry
-from stream_isdr_connectors.formats.envelopes import MARKERS, Envelopes, Reading
-from stream_isdr_connectors.formats.records import FlatRecords, UnreadableError, parse_json
+from stream_isdr_connectors.formats.envelopes import Envelopes, Reading
+from stream_isdr_connectors.formats.records import FlatRecords, UnreadableError, flat_table, parse_json
 from stream_isdr_connectors.formats.settings import (
-    MAX_FIELDS,
-    MAX_NAME_LENGTH,
     MAX_RECORD_BYTES,
     TOO_LARGE,
     InputSettings,
@@ -72,29 +71,56 @@ class PayloadReader:
         if self._registry:
             self._registry.forget_refusals()
         values = self._parse_plain_json(payloads)
-        if self._envelopes.takes_plain_records and (names := _plain_names(values)) is not None:
-            return Batch(FlatRecords(values, names), place, message_keys=keys, message_times=times)
+        regular = set(map(type, values)) <= {dict}
+        others: Sequence[int] = [] if regular else [row for row, value in enumerate(values) if type(value) is not dict]
+        table = self._plain_table(values if regular else [value for value in values if type(value) is dict])
+        if table is not None and regular:
+            return Batch(table, place, message_keys=keys, message_times=times)
+        batch = self._one_by_one(range(len(values)) if table is None else others, values, payloads, place, keys, times)
+        if table is None or not len(table):
+            return batch
+        if len(batch.table):
+            return self._one_by_one(range(len(values)), values, payloads, place, keys, times)
+        # Tombstones and rejects do not slow their neighbours down.
+        rows = np.delete(np.arange(len(values)), others)
+        batch.table, batch.place = table, {name: take(column, rows) for name, column in place.items()}
+        batch.message_keys = None if keys is None else take(list(keys), rows)
+        batch.message_times = None if times is None else times[rows]
+        return batch
 
+    def _plain_table(self, objects: list[dict[str, Any]]) -> Table | None:
+        """All objects at once, if none can be an envelope."""
+        names = dict.fromkeys(chain.from_iterable(objects))
+        return flat_table(objects, names) if self._envelopes.are_plain(names) else None
+
+    def _one_by_one(
+        self,
+        indices: Sequence[int],
+        values: list[Any],
+        payloads: Sequence[bytes | None],
+        place: Mapping[str, Column],
+        keys: Sequence[bytes | None] | None,
+        times: NDArray[np.float64] | None,
+    ) -> Batch:
         readings: list[Reading] = []
         sources: list[int] = []
         rejects, skipped = [], 0
         sent = [math.nan] * len(payloads) if times is None else times.tolist()
-        for index, (payload, value) in enumerate(zip(payloads, values, strict=True)):
+        for index in indices:
             try:
-                if value is _UNPARSED:
-                    value = self._parse(payload)
+                value = self._parse(payloads[index]) if values[index] is _UNPARSED else values[index]
                 found = [] if value is None else self._envelopes.open(value, keys[index] if keys else None, sent[index])
             except UnreadableError as error:
                 where = {name: plain(column[index]) for name, column in place.items()}
-                rejects.append(Reject(where, payload or b"", str(error)))
+                rejects.append(Reject(where, payloads[index] or b"", str(error)))
                 continue
             readings += found
             sources += [index] * len(found)
             skipped += not found
-        records, found_keys, found_times = map(list, zip(*readings, strict=True)) if readings else ([], [], [])
+        records, found_keys, found_times = (list(map(itemgetter(part), readings)) for part in range(3))
         rows, moments = np.array(sources, np.intp), np.array(found_times, np.float64)
         return Batch(
-            FlatRecords(records, list(dict.fromkeys(chain.from_iterable(records)))),
+            FlatRecords.of(records, dict.fromkeys(chain.from_iterable(records))),
             {name: take(column, rows) for name, column in place.items()},
             rejects,
             skipped,
@@ -129,14 +155,3 @@ class PayloadReader:
             except UnicodeError:
                 raise UnreadableError(f"not {self._settings.encoding} text, which --encoding asks for") from None
         return parse_json(payload) if payload.strip() else None
-
-
-def _plain_names(values: list[Any]) -> list[str] | None:
-    """The field names, if every value is a flat record that needs no more work."""
-    if not set(map(type, values)) <= {dict}:
-        return None
-    names = dict.fromkeys(chain.from_iterable(values))
-    if len(names) > MAX_FIELDS or any(len(name) > MAX_NAME_LENGTH or name != name.strip() for name in names):
-        return None
-    kinds = set(map(type, chain.from_iterable(map(dict.values, values))))
-    return list(names) if kinds.isdisjoint((dict, list)) and MARKERS.isdisjoint(names) else None

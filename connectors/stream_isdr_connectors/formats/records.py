@@ -2,6 +2,10 @@
 
 import codecs
 import re
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -13,6 +17,9 @@ Flat = dict[str, Any]
 
 # Python and microcontrollers write these words, which JSON lacks. Strings are matched only to pass over them.
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|[-+]?\b(?:infinity|inf|nan)\b', re.IGNORECASE | re.DOTALL)
+_NESTED = frozenset({dict, list})
+_REMEMBERED_NAMES = 100
+_TOO_MANY_FIELDS = f"the record has more than the limit of {MAX_FIELDS:,} fields"
 _SIGNATURES = {
     b"\x1f\x8b": "gzip data",
     b"BZh": "bzip2 data",
@@ -31,11 +38,13 @@ class UnreadableError(Exception):
 
 
 class FlatRecords(Table):
-    """A table of records that are known to be flat, so that they need no second check."""
+    """A table of JSON's own values that are known to be flat, so that they need no second check."""
 
-    def __init__(self, records: list[Flat], names: list[str]) -> None:
-        super().__init__({}, len(records))
-        self._records, self.names = records, names
+    @classmethod
+    def of(cls, records: list[Flat], names: Iterable[str]) -> "FlatRecords":
+        table = cls({}, len(records))
+        table._records, table.names = records, list(names)
+        return table
 
 
 def signature(data: bytes) -> str | None:
@@ -72,6 +81,8 @@ def flat_record(nested: dict[str, Any]) -> Flat:
     """Name values by dotted path, without spaces around the names, or raise at the first limit that is passed."""
     flat: Flat = {}
     _add(flat, nested, "", 1)
+    if len(flat) > MAX_FIELDS:
+        raise UnreadableError(_TOO_MANY_FIELDS)
     return flat
 
 
@@ -79,16 +90,51 @@ def _add(flat: Flat, nested: Any, prefix: str, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise UnreadableError(f"the record is nested deeper than the limit of {MAX_DEPTH} levels")
     if len(flat) + len(nested) > MAX_FIELDS:
-        raise UnreadableError(f"the record has more than the limit of {MAX_FIELDS:,} fields")
-    for name, value in nested.items() if type(nested) is dict else enumerate(nested):
-        path = prefix + str(name).strip()
-        if len(path) > MAX_NAME_LENGTH:
-            raise UnreadableError(f"a field's name is over the limit of {MAX_NAME_LENGTH} characters")
-        if type(value) is dict or type(value) is list:
+        raise UnreadableError(_TOO_MANY_FIELDS)
+    names, values = (tuple(nested), nested.values()) if type(nested) is dict else (range(len(nested)), nested)
+    paths = _remembered_paths(prefix, names) if len(names) <= _REMEMBERED_NAMES else _paths(prefix, names)
+    for path, value in zip(paths, values):  # noqa: B905  (a keyword argument would double the cost of a small object)
+        if type(value) in _NESTED:
             _add(flat, value, path + ".", depth + 1)
         elif path in flat:
             raise UnreadableError(f"the record has two fields named {path!r}")
         else:
             flat[path] = value
-    if len(flat) > MAX_FIELDS:
-        raise UnreadableError(f"the record has more than the limit of {MAX_FIELDS:,} fields")
+
+
+def _paths(prefix: str, names: tuple[str, ...] | range) -> list[str]:
+    if any(len(prefix) + len(str(name)) > MAX_NAME_LENGTH for name in names):
+        raise UnreadableError(f"a field's name is over the limit of {MAX_NAME_LENGTH} characters")
+    return [prefix + str(name).strip() for name in names]
+
+
+_remembered_paths = lru_cache(256)(_paths)
+
+
+def flat_table(objects: list[dict[str, Any]], names: Collection[str]) -> FlatRecords | None:
+    """`flat_record` of many objects at once, if they are flat already or all have one shape. `names` are their keys."""
+    try:
+        if _NESTED.isdisjoint(map(type, chain.from_iterable(map(dict.values, objects)))):
+            as_they_are = len(names) <= MAX_FIELDS and _paths("", tuple(names)) == list(names)
+            return FlatRecords.of(objects, names) if as_they_are else None
+        columns: dict[str, list[Any]] = {}
+        _add_columns(columns, objects, "", 1)
+    except (UnreadableError, LookupError):
+        return None
+    return FlatRecords(columns, len(objects))
+
+
+def _add_columns(columns: dict[str, list[Any]], parts: list[Any], prefix: str, depth: int) -> None:
+    """Raises `LookupError` where the parts differ in shape, or one by one they would be refused."""
+    if depth > MAX_DEPTH or len(set(map(len, parts))) > 1 or len(parts[0]) > MAX_FIELDS:
+        raise LookupError
+    names = tuple(parts[0]) if type(parts[0]) is dict else range(len(parts[0]))
+    for name, path in zip(names, _paths(prefix, names), strict=True):
+        column = list(map(itemgetter(name), parts))
+        kinds = set(map(type, column))
+        if kinds in ({dict}, {list}):
+            _add_columns(columns, column, path + ".", depth + 1)
+        elif path in columns or len(columns) >= MAX_FIELDS or not _NESTED.isdisjoint(kinds):
+            raise LookupError
+        else:
+            columns[path] = column

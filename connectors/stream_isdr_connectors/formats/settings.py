@@ -8,6 +8,7 @@ from stream_isdr.errors import ConfigError
 from stream_isdr.settings import Settings
 
 MAX_RECORD_BYTES = 4 << 20
+MAX_RECORD_LINES = 1_000  # of a CSV record with line breaks in quotes
 MAX_RECORDS_IN_MESSAGE = 100_000
 MAX_FIELDS = 10_000
 MAX_DEPTH = 32
