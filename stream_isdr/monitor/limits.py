@@ -113,14 +113,10 @@ def _of_field(field: FieldHealth) -> Iterator[Finding]:
         problem = f"{percent(beyond)} of recent values of {name} lie beyond its range of {low} to {high}"
         far = field.clips or not spread or abs(spread.drift or 0) > 1 or spread.buckets > 3 * field.size
         yield Finding("beyond_range", name, problem + " and are clipped" * field.clips, afresh, beyond > most and far)
-    if spread and spread.settled:
-        if spread.buckets <= 6 and spread.different >= 25:
-            problem = (
-                f"{name} is too coarse: {spread.different} different recent values fall in {spread.buckets:.0f} buckets"
-            )
-            yield Finding("too_coarse", name, problem, afresh, spread.buckets <= 3 and spread.different >= 50)
-        if spread.isolated_share > 0.25 and spread.different >= 100:
-            problem = (
-                f"{name} is too fine: {percent(spread.isolated_share)} of recent values share no bit with the next"
-            )
-            yield Finding("too_fine", name, problem, afresh, spread.isolated_share > 0.5 and spread.different >= 200)
+    lasting = field.lasting_spread
+    if spread and lasting and (buckets := max(spread.buckets, lasting.buckets)) <= 6 and lasting.different >= 50:
+        problem = f"{name} is too coarse: {lasting.different} different values span only {buckets:.0f} of its buckets"
+        yield Finding("too_coarse", name, problem, afresh, buckets <= 3 and lasting.different >= 100)
+    if spread and (isolated := spread.isolated_share) > 0.25 and spread.different >= 100:
+        problem = f"{name} is too fine: {percent(isolated)} of its recent values share no bit with their neighbours"
+        yield Finding("too_fine", name, problem, afresh, isolated > 0.5 and spread.different >= 400)

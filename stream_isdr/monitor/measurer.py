@@ -4,13 +4,15 @@ import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
+from statistics import median_low
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from stream_isdr.encoders.record import RecordEncoder
-from stream_isdr.monitor import fields
+from stream_isdr.monitor.fields import FieldWatch
+from stream_isdr.monitor.sample import Sample
 from stream_isdr.monitor.sensors import Silence, Stillness, named
 from stream_isdr.monitor.settings import MonitorSettings
 from stream_isdr.monitor.snapshot import Alert, Encoding, Names, Point, Resources, Snapshot, Work
@@ -39,8 +41,8 @@ class Measurer:
         self._started = self._assessed = self._all_saved = clock()
         self._history = deque[Point](maxlen=_HISTORY_POINTS)
         self._rejected = Recent()
-        self._watches: dict[str, fields.FieldWatch] = {}
-        self._sample: fields.Sample | None = None
+        self._watches: list[FieldWatch] = []
+        self._sample: Sample | None = None
         self._silences: WeakKeyDictionary[Partition, Silence] = WeakKeyDictionary()
         self._stillnesses: WeakKeyDictionary[Partition, Stillness] = WeakKeyDictionary()
         self._live = False  # whether records arrive as they happen, so that a sensor's silence means something
@@ -90,13 +92,12 @@ class Measurer:
             self._alerts.appendleft(Alert(moment(when), clean(key or ""), score, clean(rows["reason"][row] or "")))
 
     def _sample_records(self, batch: Batch, partition: Partition, encoder: RecordEncoder) -> None:
-        if self._sample is None:
-            self._sample = fields.Sample(encoder)
+        self._sample = self._sample or Sample(encoder)
         count = self._sample.wanted(len(batch.table), self._clock() - self._started)
         if count and self._paces["sample"].due:
             with self._paces["sample"].turn():
                 self._sample.take(batch.table, count, encoder)
-        if self._live and self._sample.numbers and self._paces["stillness"].due:
+        if self._live and self._sample.inputs and self._paces["stillness"].due:
             with self._paces["stillness"].turn():
                 if partition not in self._stillnesses:
                     self._stillnesses[partition] = Stillness(list(dict.fromkeys(self._sample.inputs.values())))
@@ -171,13 +172,14 @@ class Measurer:
         seconds, self._assessed = self._clock() - self._assessed, self._clock()
         if not encoders:
             return
-        self._watches = self._watches or fields.watches(encoders[0])
-        sample, health = self._sample or fields.Sample(encoders[0]), []
-        for name, watch in self._watches.items():
+        encoder = encoders[0]
+        self._watches = self._watches or [FieldWatch(name, number) for number, name in enumerate(encoder.fields)]
+        self._sample = self._sample or Sample(encoder)
+        for watch in self._watches:
             watch.add(added, seconds)
-            health.append(watch.health([encoder.fields[name] for encoder in encoders], sample, self.tally.totals))
-        new = self.new_fields(besides=self._unwanted or ())
-        self._encoding = Encoding(encoders[0].size, tuple(health), new, len(new) * fields.typical_size(encoders[0]))
+        health = tuple(watch.health(encoders, self._sample, self.tally.totals) for watch in self._watches)
+        new, typical = self.new_fields(besides=self._unwanted or ()), median_low(field.size for field in health)
+        self._encoding = Encoding(encoder.size, health, new, len(new) * typical)
 
     def new_fields(self, besides: Iterable[str] = ()) -> tuple[str, ...]:
         """Fields that records hold, but that are neither encoded nor used otherwise."""

@@ -108,7 +108,12 @@ def _figures(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
         yield "Lag", f"{snapshot.lag:,}"
     if snapshot.progress is not None:
         yield "Read", percent(snapshot.progress)
-    yield from ((name, f"{score:.4g}") for name, score in snapshot.work.scores.items())
+    yield from ((_label(name), f"{score:.4g}") for name, score in snapshot.work.scores.items())
+
+
+def _label(score: str) -> str:
+    words = " ".join(word.upper() if word in ("mae", "rmse") else word for word in score.split("_"))
+    return words[:1].upper() + words[1:]
 
 
 def _warnings(snapshot: Snapshot) -> Iterator[Html]:

@@ -33,13 +33,10 @@ class Alert(NamedTuple):
 class Spread(NamedTuple):
     """Where a sample of a number's recent values lies among its buckets."""
 
-    low: float  # `low` to `high` holds 98% of them
-    high: float
-    buckets: float  # from `low` to `high`
+    buckets: float  # that the middle 98% of them span
     different: int
     isolated_share: float  # of the different values, those that share no bit with the next
     drift: float | None  # from the middle of the range to their median, in lengths of the range
-    settled: bool  # whether the sample is large enough to judge by
 
 
 class FieldHealth(NamedTuple):
@@ -62,6 +59,7 @@ class FieldHealth(NamedTuple):
     bit_usage: float | None
     bit_profile: tuple[float, ...]  # how busy each stretch of the bits is, from 0 to 1
     spread: Spread | None
+    lasting_spread: Spread | None  # over up to a day
 
     @property
     def buckets_per_bit(self) -> float | None:
