@@ -39,7 +39,7 @@ def as_numbers(column: Column) -> Floats:
     """A float per cell; NaN or infinite for whatever is not a finite number. It may be the column itself."""
     if is_arrow(column):
         try:
-            return column.cast("float64", safe=False).to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+            return _from_arrow(column.cast("float64", safe=False))
         except (ValueError, NotImplementedError):
             return map_cells(as_number, column, np.float64)
     if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
@@ -51,6 +51,12 @@ def as_numbers(column: Column) -> Floats:
         except OverflowError:
             pass
     return np.fromiter(map(as_number, cells), np.float64, len(cells))
+
+
+def _from_arrow(numbers: Column) -> NDArray[Any]:
+    if numbers.null_count or hasattr(numbers, "chunks"):
+        return np.asarray(numbers)
+    return np.from_dlpack(numbers)  # Arrow's own conversion spends 0.3 s importing pandas, if it is installed
 
 
 def as_category(value: Any) -> str | None:
@@ -89,7 +95,7 @@ def distinct(column: Column) -> tuple[list[Any], NDArray[np.integer[Any]]]:
         coded = column.combine_chunks() if hasattr(column, "chunks") else column
         coded = coded.dictionary_decode() if hasattr(coded, "dictionary") else coded
         coded = coded.dictionary_encode(null_encoding="encode")
-        return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+        return coded.dictionary.to_pylist(), _from_arrow(coded.indices)
     cells = column if isinstance(column, list) else as_list(column)
     kinds = set(map(type, cells))
     if not (kinds <= {str, bytes, int, float, type(None)} or kinds <= {str, bool, type(None)}):
