@@ -1,12 +1,38 @@
 """Columns and tables from whatever a caller holds: lists, arrays, data frames or dicts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from stream_isdr.errors import DataError
 from stream_isdr.table import Column, Record, Table, as_list, flatten, is_arrow
+
+
+class Columns:
+    """The columns of an encoder's several inputs, in its own order."""
+
+    def __init__(self, columns: list[Column]) -> None:
+        self.columns = columns
+
+    @classmethod
+    def of(cls, data: Any, names: Sequence[str]) -> "Columns":
+        """From records or a frame with these names, or from rows of values in their order."""
+        if isinstance(data, cls):
+            return data
+        table = as_table(data, names)
+        if table.names and set(names).isdisjoint(table.names):
+            raise DataError(f"expected the fields {', '.join(names)}, got {', '.join(table.names[:10])}")
+        return cls([table[name] for name in names])
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def __getitem__(self, rows: slice) -> "Columns":
+        return Columns([column[rows] for column in self.columns])
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        return zip(*map(as_list, self.columns), strict=True)
 
 
 def as_column(values: Any) -> Column:

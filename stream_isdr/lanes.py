@@ -53,7 +53,7 @@ class Lanes:
             raise ConfigError(f"set_bits: expected 1 to {MAX_SET_BITS:,}, got {set_bits}")
         if not set_bits < size <= MAX_SIZE:
             raise ConfigError(f"size: expected more than set_bits ({set_bits}) and at most {MAX_SIZE:,}, got {size}")
-        self.size, self.set_bits = size, set_bits
+        self.size, self.set_bits, self.seed = size, set_bits, seed
         self.width = size + (set_bits == 1)  # one bit cannot break the rule, so it gets a column of its own
         self.dtype = index_type(self.width)
         self.depths = (size - np.arange(set_bits) + set_bits - 1) // set_bits  # how many bits each lane owns
@@ -68,7 +68,7 @@ class Lanes:
 
     def frozen(self, bits: NDArray[Any]) -> SDR:
         """A pattern that is safe to hand out again and again."""
-        return SDR(np.frombuffer(bits.astype(self.dtype).tobytes(), self.dtype), self.width)
+        return SDR.shared(bits.astype(self.dtype, copy=False), self.width)
 
     def in_chunks(self, compute: Callable[[Any], Indices], values: NDArray[Any]) -> Indices:
         """`compute(values)`, a code for each, a few at a time."""

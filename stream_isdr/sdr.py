@@ -1,11 +1,13 @@
 """Sparse bit patterns, singly and in batches."""
 
+import operator
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_isdr.display import batch_html, pattern_html
 from stream_isdr.errors import DataError
 
 if TYPE_CHECKING:
@@ -16,7 +18,7 @@ Indices = NDArray[np.signedinteger[Any]]
 
 def index_type(size: int) -> type[np.signedinteger[Any]]:
     """The narrowest type for indices, since copying them is most of the cost of encoding."""
-    return np.int16 if size <= np.iinfo(np.int16).max else np.int32
+    return np.int16 if size < 2**15 else np.int32
 
 
 class SDR:
@@ -27,11 +29,20 @@ class SDR:
     ([1, 2, 9], [0, 1, 1, 0, 0, 0, 0, 0, 0, 1], [96, 64])
     """
 
-    __slots__ = ("indices", "size")
+    __slots__ = ("indices", "raw", "size")
 
     def __init__(self, indices: Indices, size: int) -> None:
         """Trusts its arguments; `from_indices` checks them."""
         self.indices, self.size = indices, size
+        self.raw = b""  # the bytes of the indices, if they are at hand
+
+    @classmethod
+    def shared(cls, indices: Indices, size: int) -> "SDR":
+        """A pattern that is safe to hand out again and again, since it cannot be written to."""
+        raw = indices.tobytes()
+        pattern = cls(np.frombuffer(raw, indices.dtype), size)
+        pattern.raw = raw
+        return pattern
 
     @classmethod
     def from_indices(cls, indices: "SDR | Iterable[int]", size: int) -> "SDR":
@@ -40,10 +51,13 @@ class SDR:
             if indices.size != size:
                 raise DataError(f"expected a pattern of {size} bits, got one of {indices.size}")
             return indices
-        bits = np.array(list(indices))
-        if bits.size and (bits.ndim != 1 or bits.dtype.kind not in "iu" or bits.min() < 0 or bits.max() >= size):
+        try:
+            bits = sorted(set(map(operator.index, indices)))
+        except TypeError:
+            bits = [-1]
+        if bits and not 0 <= bits[0] <= bits[-1] < size:
             raise DataError(f"expected the indices of set bits: whole numbers from 0 to {size - 1}")
-        return cls(np.unique(bits).astype(index_type(size)), size)
+        return cls(np.array(bits, index_type(size)), size)
 
     def overlap(self, other: "SDR") -> int:
         """The number of bits set in both."""
@@ -71,6 +85,9 @@ class SDR:
 
     def __repr__(self) -> str:
         return f"SDR({self.indices.tolist()}, size={self.size})"
+
+    def _repr_html_(self) -> str:
+        return pattern_html(self.indices, self.size)
 
 
 class SDRBatch:
@@ -119,3 +136,6 @@ class SDRBatch:
 
     def __repr__(self) -> str:
         return f"<SDRBatch: {len(self)} patterns, {self.indices.shape[1]} of {self.size} bits set>"
+
+    def _repr_html_(self) -> str:
+        return batch_html(self.indices, self.size)

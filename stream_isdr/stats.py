@@ -1,5 +1,6 @@
 """Running statistics in bounded memory, with the same result however the values are batched."""
 
+import cmath
 import math
 from array import array
 from collections.abc import Iterable
@@ -150,6 +151,10 @@ class NumberStats:
         weights = np.concatenate([np.ones(len(recent)), *(np.full(len(level), weight) for level, weight in levels)])
         return float(np.quantile(values, q, weights=weights, method="inverted_cdf"))
 
+    def examples(self) -> Floats:
+        """Some thousands of the values at most: the latest, and a sample of the rest."""
+        return np.concatenate([self._ascending(), *(level for level in self._sketch if level is not None)])
+
     def _spread(self, power: int) -> float:
         n, exponent, _, squares, _ = self._summary().moments
         scaled = (squares / max(1, n - 1)) ** (power / 2) if n else math.nan
@@ -210,11 +215,84 @@ class NumberStats:
         self._cached = (-1, self._folded)
 
 
-class CategoryStats:
-    """How many categories were given or missing, with exact `counts` for the first 1,024 different ones."""
+class CircularStats(NumberStats):
+    """Statistics of numbers modulo `period`. The extremes and quantiles are those of the remainders.
+
+    >>> angles = CircularStats(360)
+    >>> angles.update_many(np.array([350.0, 30.0]))
+    >>> round(angles.mean, 6), round(angles.variance, 3)
+    (10.0, 0.06)
+    """
+
+    def __init__(self, period: float) -> None:
+        super().__init__()
+        self.period = period
+        self._resultant = 0j  # the sum of the folded values, as points on the unit circle
+
+    @property
+    def mean(self) -> float:
+        """The mean direction, from 0 up to the period."""
+        return cmath.phase(self._mean_point()) / math.tau * self.period % self.period % self.period
+
+    @property
+    def variance(self) -> float:
+        """The circular variance: 0 if all values agree, and 1 if they cancel out."""
+        return 1 - min(abs(self._mean_point()), 1.0)
+
+    @property
+    def std(self) -> float:
+        """The circular standard deviation, in the values' own units."""
+        with np.errstate(divide="ignore"):
+            return float(np.sqrt(abs(2 * np.log1p(-self.variance)))) / math.tau * self.period
+
+    @property
+    def skewness(self) -> float:
+        """NaN: on a ring, it would depend on where the period starts."""
+        return math.nan
+
+    def _mean_point(self) -> complex:
+        return (self._resultant + self._sum(self._ascending())) / self.count if self.count else complex(math.nan)
+
+    def _sum(self, remainders: Floats) -> complex:
+        return complex(np.exp(remainders / self.period * (1j * math.tau)).sum())
+
+    def _ascending(self) -> Floats:
+        return np.sort(super()._ascending() % self.period)
+
+    def _fold(self) -> None:
+        self._resultant += self._sum(self._ascending())
+        super()._fold()
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"resultant": [self._resultant.real, self._resultant.imag]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self._resultant = complex(*state["resultant"])
+
+
+class Tally:
+    """How many values were usable (`count`), and how many were `missing`."""
 
     def __init__(self) -> None:
         self.count = self.missing = 0
+
+    def add(self, values: int, usable: int) -> None:
+        self.count += usable
+        self.missing += values - usable
+
+    def state(self) -> dict[str, Any]:
+        return {"count": self.count, "missing": self.missing}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.count, self.missing = state["count"], state["missing"]
+
+
+class CategoryStats(Tally):
+    """How many categories were given or missing, with exact `counts` for the first 1,024 different ones."""
+
+    def __init__(self) -> None:
+        super().__init__()
         self.counts: dict[str, int] = {}
 
     def update(self, name: str | None, times: int = 1) -> None:
@@ -232,7 +310,8 @@ class CategoryStats:
             self.update(name, count)
 
     def state(self) -> dict[str, Any]:
-        return {"count": self.count, "missing": self.missing, "counts": dict(self.counts)}
+        return super().state() | {"counts": dict(self.counts)}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.count, self.missing, self.counts = state["count"], state["missing"], dict(state["counts"])
+        super().restore(state)
+        self.counts = dict(state["counts"])

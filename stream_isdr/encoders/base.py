@@ -3,20 +3,23 @@
 import inspect
 import warnings
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypedDict, Unpack, get_type_hints
 
 import msgspec
+import numpy as np
 from river import base as river
 
+from stream_isdr.display import encoder_html
+from stream_isdr.encoders.decoding import NO_MATCH, Match
 from stream_isdr.errors import ConfigError
-from stream_isdr.frames import as_column, as_table
+from stream_isdr.frames import Columns, as_column, as_record
 from stream_isdr.lanes import Lanes, size_for
 from stream_isdr.sdr import SDR, Indices, SDRBatch
 from stream_isdr.settings import Count, convert, suggest
-from stream_isdr.table import Column, Table, as_list
-from stream_isdr.values import plain
+from stream_isdr.table import as_list
+from stream_isdr.values import Floats, plain
 
 if TYPE_CHECKING:
     from stream_isdr.encoders.record import RecordEncoder
@@ -47,12 +50,13 @@ class Encoder(river.Transformer):
     """Turns the values of one field into codes of `set_bits` bits out of `size`.
 
     A subclass names its `type`, sets `stats`, and implements `encode`, `_read`, `_codes`, `_observe` and
-    `_observe_many`. One that learns from its first values also implements `_calibrate` and `_freeze`. Its constructor
-    ends with `self._begin(...)`.
+    `_observe_many`. One that learns from its first values also implements `_calibrate` and `_freeze`, one that reads
+    history `_feed`, and one that decodes `_match`. Its constructor ends with `self._begin(...)`.
     """
 
     type: ClassVar[str]
     reads_history = False  # whether a code depends on earlier values
+    has_number = False  # whether one number can stand in for a code
     stats: Any
     _arguments: dict[str, Any]
 
@@ -74,6 +78,9 @@ class Encoder(river.Transformer):
         self.seed = int(common.get("seed", 0))
         self.lanes = Lanes(int(size or size_for(set_bits, float(sparsity or 0.04))), set_bits, self.seed)
         self.size, self.set_bits = self.lanes.width, set_bits
+        self.parts = [(self.size, set_bits)]  # the size and set bits of each stretch that has lanes of its own
+        self.missing_code = self.lanes.missing
+        self.known: list[Any] = []  # what a calibration sample told of where decoding should look; it moves no bit
         self.input, self.warm_up = common.get("input"), int(common.get("warm_up", WARM_UP))
         self.calibration = common.get("calibration")
         self.ready = False
@@ -98,48 +105,84 @@ class Encoder(river.Transformer):
             )
 
     def reads(self, field: str) -> list[str]:
-        """The record's values that a field of this name reads. Several arrive as a tuple, or as a `Table`."""
+        """The record's values that a field of this name reads. Several arrive as a tuple, or as `Columns`."""
         return [self.input or field]
 
-    @property
-    def parts(self) -> list[tuple[int, int]]:
-        """The size and set bits of each stretch of the code that has lanes of its own."""
-        return [(self.size, self.set_bits)]
+    def claims(self, field: str) -> list[str]:
+        """The values read that need no inferred field of their own."""
+        return self.reads(field)
 
     @abstractmethod
     def encode(self, value: Any) -> SDR:
         """The value's code. Changes no state."""
 
     def encode_many(self, values: Any) -> SDRBatch:
-        return SDRBatch(self._codes(self._read(self._column(values))), self.size)
+        column = self._column(values)
+        if not (self.ready and len(column)):
+            return SDRBatch(np.tile(self.missing_code.indices, (len(column), 1)), self.size)
+        return SDRBatch(self._codes(self._read(column)), self.size)
 
     def update(self, value: Any) -> None:
         """Count the value in the statistics and, during warm-up, towards the calibration."""
         self._observe(value)
         if not self.ready:
-            self._hold([value])
+            self._hold([value if len(self.reads("")) == 1 else self._cells(value)])
 
     def update_many(self, values: Any) -> None:
         column = self._column(values)
-        self._observe_many(self._read(column))
-        if not self.ready:
-            self._hold(_first(column, self.warm_up - len(self._held)))
+        if not self.ready and len(column):
+            wanted = self.warm_up - len(self._held)
+            self._observe_many(self._read(column[:wanted]))
+            self._hold(as_list(column[:wanted]))
+            column = column[wanted:]
+        if len(column):
+            self._observe_many(self._read(column))
+
+    def feed(self, value: Any) -> SDR:
+        """`encode` and then `update`: the order in which an encoder that reads history must be called."""
+        code = self.encode(value)
+        self.update(value)
+        return code
 
     def feed_many(self, values: Any) -> SDRBatch:
-        """The same as `encode` and then `update` for each value in turn, for an encoder that is ready."""
+        """The same as `feed` for each value in turn, for an encoder that is ready."""
         if not self.ready:
             raise ConfigError(NOT_READY)
-        cells = self._read(self._column(values))
-        codes = self._codes(cells)
-        self._observe_many(cells)
-        return SDRBatch(codes, self.size)
+        column = self._column(values)
+        return SDRBatch(self._feed(self._read(column)), self.size) if len(column) else self.encode_many(column)
+
+    def number(self, value: Any) -> float | None:
+        """The value's classic numeric form, for models that want numbers; `None` if it has none. Changes no state."""
+        return None
+
+    def number_many(self, values: Any) -> Floats:
+        """`number` of each value, with NaN for `None`."""
+        column = self._column(values)
+        return self._numbers(self._read(column)) if len(column) else np.empty(0)
+
+    def decode(self, pattern: SDR | Iterable[int]) -> Any:
+        """The value whose code is most like the pattern; `None` for the missing code, or if nothing matches."""
+        return self.match(pattern).value
+
+    def match(self, pattern: SDR | Iterable[int]) -> Match:
+        """`decode`, with its confidence and whether it is ambiguous."""
+        pattern = SDR.from_indices(pattern, self.size)
+        if not len(pattern):
+            return NO_MATCH
+        fewer, more = sorted((len(pattern), self.set_bits))
+        missing = pattern.overlap(self.missing_code)
+        found = self._match(pattern.indices) if self.ready and missing < more else NO_MATCH
+        return Match(None, missing / more) if 2 * missing > fewer and missing / more > found.confidence else found
 
     def calibrate(self, sample: Any = None) -> Self:
-        """End the warm-up now, on `sample` or else on the values so far. Once ready, this changes nothing."""
+        """End the warm-up now, on `sample` or else on the values so far. Once ready, this changes no code."""
+        column = self._column(self._held if sample is None else sample)
         if not self.ready:
-            self.calibration = self._calibrate(self._read(self._column(self._held if sample is None else sample)))
+            self.calibration = self._calibrate(self._read(column))
             self._held = []
             self._begin(calibrates=True)
+        if len(column) and not self.known:
+            self.known = self._examples(self._read(column))
         return self
 
     def _hold(self, values: list[Any]) -> None:
@@ -147,19 +190,42 @@ class Encoder(river.Transformer):
         if len(self._held) >= self.warm_up:
             self.calibrate()
 
-    def _column(self, values: Any) -> Column | Table:
-        names = self.reads("")
-        return as_column(values) if len(names) == 1 else as_table(values, names)
+    def _column(self, values: Any) -> Any:
+        names = self.reads("value")
+        return as_column(values) if len(names) == 1 else Columns.of(values, names)
+
+    def _cells(self, value: Any) -> tuple[Any, ...]:
+        """The several inputs of one value, from a row or a record."""
+        names = self.reads("value")
+        if type(value) is tuple and len(value) == len(names):
+            return value
+        return tuple(map(({} if value is None else as_record(value, names)).get, names))
 
     @abstractmethod
     def _read(self, column: Any) -> Any:
-        """The cells, parsed once for the three calls below."""
+        """The cells, parsed once for the calls below."""
 
     @abstractmethod
     def _codes(self, cells: Any) -> Indices: ...
 
     @abstractmethod
     def _observe_many(self, cells: Any) -> None: ...
+
+    def _feed(self, cells: Any) -> Indices:
+        codes = self._codes(cells)
+        self._observe_many(cells)
+        return codes
+
+    def _numbers(self, cells: Any) -> Floats:
+        raise ConfigError(f"a {self.type} encoder has no numeric form")
+
+    def _examples(self, cells: Any) -> list[Any]:
+        """What to keep as `known`, as JSON data."""
+        return []
+
+    def _match(self, bits: Indices) -> Match:
+        """For a ready encoder, and at least one bit."""
+        return NO_MATCH
 
     def _calibrate(self, cells: Any) -> dict[str, Any]:
         """What to freeze, as JSON data."""
@@ -184,11 +250,13 @@ class Encoder(river.Transformer):
 
     def state(self) -> dict[str, Any]:
         """What updates have changed, as plain data."""
-        state = {"calibration": self.calibration, "held": list(self._held), "stats": self.stats.state()}
+        state = {"calibration": self.calibration, "held": list(self._held), "known": list(self.known)}
+        state["stats"] = self.stats.state()
         return state | ({"each_field": self._each_field.state()} if "_each_field" in vars(self) else {})
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.calibration, self._held = state["calibration"], list(state["held"])
+        self.known = list(state["known"]) or self.known
         self._begin(calibrates=not self.ready)
         self.stats.restore(state["stats"])
         if "each_field" in state:
@@ -196,6 +264,13 @@ class Encoder(river.Transformer):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return rebuild, (type(self), self._arguments, self.state())  # without the caches
+
+    def __repr__(self) -> str:
+        given = {name: value for name, value in self._get_params().items() if value is not None}
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in given.items())})"
+
+    def _repr_html_(self) -> str:
+        return encoder_html(type(self).__name__, {"": self}, self.ready)
 
     def _get_params(self) -> dict[str, Any]:
         own = inspect.signature(type(self).__init__).parameters.values()
@@ -206,7 +281,7 @@ class Encoder(river.Transformer):
         """In a river pipeline, each field of the records gets an encoder like this one."""
         from stream_isdr.encoders.record import RecordEncoder
 
-        named = self.reads("*") != ["*"]
+        named = "*" not in self.reads("*")
         return RecordEncoder({self.type if named else "*": self.clone()}, warm_up=self.warm_up if not self.ready else 1)
 
     def learn_one(self, x: dict[Any, Any]) -> None:
@@ -227,9 +302,3 @@ def _argument_types(kind: type[Encoder]) -> dict[str, Any]:
     own = get_type_hints(kind.__init__, include_extras=True)
     kinds = own | get_type_hints(Common, include_extras=True) | own
     return {name: hint for name, hint in kinds.items() if name not in ("common", "return")}
-
-
-def _first(column: Column | Table, count: int) -> list[Any]:
-    if isinstance(column, Table):
-        return [[record.get(name) for name in column.names] for record in column.head(count).records()]
-    return as_list(column[:count])

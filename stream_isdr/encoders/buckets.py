@@ -23,7 +23,7 @@ def robust_range(numbers: Floats) -> tuple[float, float]:
     values = np.sort(numbers[np.isfinite(numbers)]).clip(-_LARGEST, _LARGEST)
     count = len(values)
     # Trim a twentieth from each end, or a hundredth if only one value is left then, as with a rare flag.
-    for trim in (max(count // 20, count >= 8), max(count // 100, count >= 20)) if count else ():
+    for trim in (max(count // 20, int(count >= 8)), max(count // 100, int(count >= 20))) if count else ():
         low, high = values[trim], values[-1 - trim]
         if high - low > _SMALLEST:
             kept = values[(values >= low - (high - low)) & (values <= high + (high - low))]
@@ -62,6 +62,9 @@ class EqualBuckets:
             buckets[far] = self._far(numbers[far])
         buckets[missing] = buckets[missing.argmin()] if not missing.all() else 0  # any bucket that is needed anyway
         return buckets, missing
+
+    def centre(self, bucket: int) -> float:
+        return float(np.nan_to_num(self.centres(np.array([bucket]))[0]))
 
     def centres(self, buckets: NDArray[np.int64]) -> Floats:
         """A value in the middle of each bucket."""

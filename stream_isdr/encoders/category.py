@@ -1,5 +1,7 @@
-"""Categories to bits, by hash."""
+"""Categories to bits, by hash, and what all encoders of categories share."""
 
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -8,27 +10,124 @@ from xxhash import xxh3_64_intdigest
 
 from stream_isdr.encoders.base import Common, Encoder
 from stream_isdr.encoders.codebook import remember
+from stream_isdr.encoders.decoding import Catalogue, Match, best_of
 from stream_isdr.lanes import Hashes
 from stream_isdr.sdr import SDR, Indices
-from stream_isdr.stats import MAX_NAME_LENGTH, CategoryStats
+from stream_isdr.stats import MAX_NAME_LENGTH, MAX_NAMES, CategoryStats
 from stream_isdr.table import Column
-from stream_isdr.values import as_category, distinct
+from stream_isdr.values import Floats, as_category, distinct
 
 
 class Names(NamedTuple):
-    """A column of categories: a name for each different cell (`None` if missing), and each row's index among them."""
+    """A column of categories: the different names (`None` if missing) as they first appear, and each row's index."""
 
     names: list[str | None]
     rows: NDArray[np.integer[Any]]
 
+    @classmethod
+    def merged(cls, names: list[str | None], rows: NDArray[np.integer[Any]]) -> "Names":
+        """From names that may repeat, as when the cells 1 and "1" both occur."""
+        if len(set(names)) == len(names):
+            return cls(names, rows)
+        different, index = distinct(names)
+        return cls(different, index[rows])
 
-def hash_names(names: list[str | None]) -> Hashes:
-    """XXH3-64 of each name's UTF-8 bytes."""
-    hashes = (xxh3_64_intdigest((name or "").encode(errors="surrogatepass")) for name in names)
-    return np.fromiter(hashes, np.uint64, len(names))
+    def counts(self) -> list[int]:
+        return np.bincount(self.rows, minlength=len(self.names)).tolist()  # type: ignore[no-any-return]
 
 
-class CategoryEncoder(Encoder):
+def hash_name(name: str | None) -> int:
+    """XXH3-64 of the name's UTF-8 bytes."""
+    return xxh3_64_intdigest((name or "").encode(errors="surrogatepass"))
+
+
+def hash_names(names: Sequence[str | None]) -> Hashes:
+    return np.fromiter(map(hash_name, names), np.uint64, len(names))
+
+
+class NameEncoder(Encoder):
+    """Gives each category's name a code. A subclass implements `_codes_of` for names that are not missing."""
+
+    stats: CategoryStats
+    _hashed = True  # whether an unknown name may have a code like that of a known one
+
+    def __init__(self, **common: Unpack[Common]) -> None:
+        super().__init__(**common)
+        self.stats = CategoryStats()
+        self._sentinels = frozenset(map(as_category, common.get("missing", ())))
+        self._names: dict[Any, str | None] = {}  # by cell
+        self._patterns: dict[Any, SDR] = {}
+        self._catalogue: tuple[Any, list[str], Catalogue] | None = None
+
+    def encode(self, value: Any) -> SDR:
+        pattern = self._patterns.get(value) if type(value) is str else None
+        if pattern is None:
+            name = self._name(value)
+            if name is None or not self.ready:
+                return self.missing_code
+            pattern = self._patterns.get(name) or self._pattern(name)
+        return pattern
+
+    def _pattern(self, name: str) -> SDR:
+        pattern = self.lanes.frozen(self._codes_of([name])[0])
+        if len(name) <= MAX_NAME_LENGTH:
+            remember(self._patterns, name, pattern)
+        return pattern
+
+    def _name(self, value: Any) -> str | None:
+        cached = type(value) is str or type(value) is int
+        name = self._names.get(value) if cached else None
+        if name is None:
+            name = as_category(value)
+            if name in self._sentinels:
+                return None
+            if cached and name and (type(value) is int or len(value) <= MAX_NAME_LENGTH):
+                remember(self._names, value, name)
+        return name
+
+    def _observe(self, value: Any) -> None:
+        self.stats.update(self._name(value))
+
+    def _read(self, column: Column) -> Names:
+        cells, rows = distinct(column)
+        names = list(map(as_category, cells))
+        return Names.merged([None if name in self._sentinels else name for name in names], rows)
+
+    def _observe_many(self, cells: Names) -> None:
+        self.stats.update_many(cells.names, cells.counts())
+
+    def _codes(self, cells: Names) -> Indices:
+        codes = self._codes_of([name or "" for name in cells.names])
+        if None in cells.names:
+            codes[cells.names.index(None)] = self.missing_code.indices
+        return codes.take(cells.rows, axis=0)
+
+    @abstractmethod
+    def _codes_of(self, names: list[str]) -> Indices: ...
+
+    def _numbers(self, cells: Names) -> Floats:
+        return np.array(list(map(self.number, cells.names)), float).take(cells.rows)
+
+    def _name_lists(self) -> list[Any]:
+        """The names that decoding knows, likeliest first. A list may grow, but is never changed otherwise."""
+        return [self.stats.counts, self.known]
+
+    def _match(self, bits: Indices) -> Match:
+        version = [(id(names), len(names)) for names in self._name_lists()]
+        if self._catalogue is None or self._catalogue[0] != version:
+            every = dict.fromkeys(self._name(name) for names in self._name_lists() for name in names)
+            known = [name for name in every if name]
+            self._catalogue = version, known, Catalogue(self._codes_of(known), self.size)
+        _, known, catalogue = self._catalogue
+        scores = catalogue.scores(bits)
+        return best_of(scores, bits, self.lanes, lambda ties: (known[ties[0]], len(ties) > 1), hashed=self._hashed)
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        super().restore(state)
+        self._patterns, self._catalogue = {}, None
+
+
+class CategoryEncoder(NameEncoder):
     """Gives each category an unrelated code by a stable hash: a fixed width for any number of them, and no warm-up.
 
     >>> encoder = CategoryEncoder(set_bits=8, size=200)
@@ -40,44 +139,11 @@ class CategoryEncoder(Encoder):
 
     def __init__(self, **common: Unpack[Common]) -> None:
         super().__init__(**common)
-        self.stats = CategoryStats()
-        self._sentinels = frozenset(map(as_category, common.get("missing", ())))
-        self._by_text: dict[str, tuple[str | None, SDR]] = {}
         self._warn_of_collisions()
         self._begin(calibrates=False)
 
-    def encode(self, value: Any) -> SDR:
-        return self._look_up(value)[1]
+    def _codes_of(self, names: list[str]) -> Indices:
+        return self.lanes.scatter(hash_names(names))
 
-    def _observe(self, value: Any) -> None:
-        self.stats.update(self._look_up(value)[0])
-
-    def _look_up(self, value: Any) -> tuple[str | None, SDR]:
-        text = value if type(value) is str else as_category(value) or ""
-        found = self._by_text.get(text)
-        if found is None:
-            name = self._name(text)
-            found = name, self.lanes.frozen(self._codes_of([name])[0])
-            if len(text) <= MAX_NAME_LENGTH:
-                remember(self._by_text, text, found)
-        return found
-
-    def _name(self, value: Any) -> str | None:
-        name = as_category(value)
-        return None if name in self._sentinels else name
-
-    def _read(self, column: Column) -> Names:
-        cells, index = distinct(column)
-        return Names(list(map(self._name, cells)), index)
-
-    def _observe_many(self, cells: Names) -> None:
-        self.stats.update_many(cells.names, np.bincount(cells.rows, minlength=len(cells.names)).tolist())
-
-    def _codes(self, cells: Names) -> Indices:
-        return self._codes_of(cells.names).take(cells.rows, axis=0)
-
-    def _codes_of(self, names: list[str | None]) -> Indices:
-        codes = self.lanes.scatter(hash_names(names))
-        if None in names:
-            codes[[name is None for name in names]] = self.lanes.missing.indices
-        return codes
+    def _examples(self, cells: Names) -> list[Any]:
+        return [name for name in cells.names if name and len(name) <= MAX_NAME_LENGTH][:MAX_NAMES]

@@ -1,32 +1,29 @@
 """Whole records to bits."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
-from fnmatch import fnmatchcase
-from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from stream_isdr.display import encoder_html
 from stream_isdr.encoders import inference, saved
 from stream_isdr.encoders.base import NOT_READY, WARM_UP, Encoder, rebuild
 from stream_isdr.encoders.bridge import RiverBridge
+from stream_isdr.encoders.layout import Layout
 from stream_isdr.encoders.registry import build
 from stream_isdr.errors import ConfigError
 from stream_isdr.frames import as_record, as_table
 from stream_isdr.hardware import Hardware
-from stream_isdr.sdr import SDR, Indices, SDRBatch, index_type
+from stream_isdr.sdr import SDR, SDRBatch
 from stream_isdr.settings import Count, convert
 from stream_isdr.stats import MAX_NAME_LENGTH, MAX_NAMES
 from stream_isdr.table import Record, Table
-from stream_isdr.values import name_key, plain
-
-_CHUNK_BITS = 1 << 20
+from stream_isdr.values import name_matches, plain
 
 
-class RecordEncoder(RiverBridge):
+class RecordEncoder(Layout, RiverBridge):
     """Encodes each field of a record with its own encoder, and lays the codes side by side.
 
     `fields` maps names (dotted paths for nested values; `*` matches any text) to encoders or their settings. Without
@@ -65,60 +62,17 @@ class RecordEncoder(RiverBridge):
         self._lay_out(self._declared if self.fields_known else {})
 
     def _lay_out(self, fields: dict[str, Encoder]) -> None:
-        self.fields = fields
-        ends = list(accumulate((field.size for field in fields.values()), initial=0))
-        self.size, self.set_bits = ends[-1], sum(field.set_bits for field in fields.values())
-        self.spans = {name: range(*ends[number : number + 2]) for number, name in enumerate(fields)}
-        self.inputs = list(dict.fromkeys(path for name, field in fields.items() for path in field.reads(name)))
+        super()._lay_out(fields)
         self.ready = self.fields_known and all(field.ready for field in fields.values())
-        self._starts: Indices = np.repeat(ends[:-1], [f.set_bits for f in fields.values()]).astype(
-            index_type(self.size)
-        )
-        self._known = {*self.inputs, *self.ignore, *self.inferred, *self.new_fields}
-        readers = [(field, field.reads(name)) for name, field in fields.items()]
-        self._encoders = [(field.encode, paths[0], paths[1:] and paths) for field, paths in readers]
-        self._updaters = [(field.update, paths[0], paths[1:] and paths) for field, paths in readers]
+        self._familiar |= {*self.ignore, *self.inferred, *self.new_fields}
         (self.hardware or Hardware()).check(self.size)
-
-    @property
-    def stats(self) -> dict[str, Any]:
-        return {name: field.stats for name, field in self.fields.items()}
-
-    @property
-    def parts(self) -> list[tuple[int, int, int]]:
-        """The first bit, size and set bits of each stretch of the code that has lanes of its own."""
-        parts = [part for field in self.fields.values() for part in field.parts]
-        starts = accumulate((size for size, _ in parts), initial=0)
-        return [(start, *part) for start, part in zip(starts, parts, strict=False)]
 
     @property
     def hardware_status(self) -> str:
         return (self.hardware or Hardware()).status(self.size)
 
-    def field_of(self, bit: int) -> str:
-        if not 0 <= bit < self.size:
-            raise IndexError(f"bit {bit} is outside a record of {self.size} bits")
-        return list(self.spans)[bisect_right([span.start for span in self.spans.values()], bit) - 1]
-
-    def encode(self, record: Any) -> SDR:
-        """The record's code; empty until the fields are known. Changes no state."""
-        if not (type(record) is dict and self._known.issuperset(record)):
-            record = as_record(record, self.inputs)
-        get = record.get
-        codes: list[Any] = [
-            encode(tuple(map(get, paths)) if paths else get(path)).indices for encode, path, paths in self._encoders
-        ]
-        starts = self._starts
-        # Joining bytes is twice as fast, and only a very wide record can mix index types.
-        joined = np.frombuffer(b"".join(codes), starts.dtype) if starts.itemsize == 2 else np.concatenate(codes)
-        return SDR(joined + starts, self.size)
-
-    def encode_many(self, records: Any) -> SDRBatch:
-        """Takes a data frame, a dict of columns, a 2-D array or a sequence of records."""
-        return self._side_by_side(as_table(records, self.inputs), lambda field: field.encode_many)
-
     def update(self, record: Any) -> None:
-        if not (self.fields_known and type(record) is dict and self._known.issuperset(record)):
+        if not (self.fields_known and type(record) is dict and self._familiar.issuperset(record)):
             record = as_record(record, self.inputs)
             if not self.fields_known:
                 return self._hold([record])
@@ -139,34 +93,30 @@ class RecordEncoder(RiverBridge):
             table = table.take(np.arange(wanted, len(table)))
         self._notice(table.names)
         for name, field in self.fields.items():
-            field.update_many(_column(table, field.reads(name)))
+            field.update_many(self._input(table, name, field))
         self.ready = all(field.ready for field in self.fields.values())
 
+    def feed(self, record: Any) -> SDR:
+        """`encode` and then `update`: the order in which fields that read history must be called."""
+        code = self.encode(record)
+        self.update(record)
+        return code
+
     def feed_many(self, records: Any) -> SDRBatch:
-        """The same as `encode` and then `update` for each record in turn, for an encoder that is ready."""
+        """The same as `feed` for each record in turn, for an encoder that is ready."""
         if not self.ready:
             raise ConfigError(NOT_READY)
         table = as_table(records, self.inputs)
         self._notice(table.names)
         return self._side_by_side(table, lambda field: field.feed_many)
 
-    def _side_by_side(self, table: Table, call: Callable[[Encoder], Callable[[Any], SDRBatch]]) -> SDRBatch:
-        codes = np.empty((len(table), self.set_bits), self._starts.dtype)
-        columns = [(call(field), _column(table, field.reads(name))) for name, field in self.fields.items()]
-        step = max(4096, _CHUNK_BITS // max(1, self.set_bits))  # so that the fields' codes are joined while in cache
-        for start in range(0, len(table) if columns else 0, step):
-            rows = slice(start, start + step)
-            np.concatenate([encode(_rows(column, rows)).indices for encode, column in columns], axis=1, out=codes[rows])
-            codes[rows] += self._starts
-        return SDRBatch(codes, self.size)
-
     def _notice(self, names: Iterable[str]) -> None:
         for name in names:
-            if name not in self._known and len(self.new_fields) < MAX_NAMES and len(name) <= MAX_NAME_LENGTH:
-                if not _matches(name, self.ignore):
+            if name not in self._familiar and len(self.new_fields) < MAX_NAMES and len(name) <= MAX_NAME_LENGTH:
+                if not name_matches(name, self.ignore):
                     self.new_fields.append(name)
-                if len(self._known) < len(self.inputs) + 8 * MAX_NAMES:
-                    self._known.add(name)
+                if len(self._familiar) < len(self.inputs) + 8 * MAX_NAMES:
+                    self._familiar.add(name)
 
     def _hold(self, records: Iterable[Record]) -> None:
         self._held.extend(map(plain, records))
@@ -178,20 +128,23 @@ class RecordEncoder(RiverBridge):
         table = as_table(self._held if sample is None else sample, self.inputs)
         fields = self.fields if self.fields_known else self._choose_fields(table)
         for name, field in fields.items():
-            field.calibrate(None if sample is None and self.fields_known else _column(table, field.reads(name)))
+            field.calibrate(None if sample is None and self.fields_known else self._input(table, name, field))
         held, self._held, self.fields_known = self._held, [], True
         self._lay_out(fields)
         self.update_many(held)
         return self
 
     def _choose_fields(self, sample: Table) -> dict[str, Encoder]:
-        read = {path for name, field in self._declared.items() for path in field.reads(name)}
+        read = {path for name, field in self._declared.items() for path in (name, *field.claims(name))}
         free = [
-            name for name in inference.in_order(sample.names) if name not in read and not _matches(name, self.ignore)
+            name
+            for name in inference.in_order(sample.names)
+            if name not in read and not name_matches(name, self.ignore)
         ]
         fields: dict[str, Encoder] = {}
         for pattern, field in self._declared.items():
-            matched = [name for name in free if name not in fields and _matches(name, [pattern])]
+            taken = {*fields, *field.reads(pattern)}
+            matched = [name for name in free if name not in taken and name_matches(name, [pattern])]
             fields |= {name: deepcopy(field) for name in matched} if "*" in pattern else {pattern: field}
         if self._infers:
             self.inferred = inference.guess_all(sample, [name for name in free if name not in fields], self.time)
@@ -219,7 +172,10 @@ class RecordEncoder(RiverBridge):
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any], **options: Any) -> Self:
-        return cls(saved.fields_of(settings), infer=False, ignore=settings.get("ignore", ()), **options)
+        encoder = cls(saved.fields_of(settings), infer=False, ignore=settings.get("ignore", ()), **options)
+        for name, field in encoder.fields.items():
+            field.known = list(settings.get("known", {}).get(name, ()))
+        return encoder
 
     def save(self, path: str | Path) -> None:
         """Write the frozen settings as JSON."""
@@ -254,19 +210,10 @@ class RecordEncoder(RiverBridge):
     def __reduce__(self) -> tuple[Any, ...]:
         return rebuild, (type(self), self._get_params(), self.state())
 
+    def _repr_html_(self) -> str:
+        return encoder_html(type(self).__name__, self.fields, self.ready, self.hardware_status)
+
     def _get_params(self) -> dict[str, Any]:
         declared = {name: {"type": field.type, **field._get_params()} for name, field in self._declared.items()}
         options = ("infer", "ignore", "time", "zone", "warm_up", "seed", "hardware", "features")
         return {"fields": declared or None} | {name: getattr(self, name) for name in options}
-
-
-def _matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name_key(name), name_key(pattern).replace("[", "[[]")) for pattern in patterns)
-
-
-def _column(table: Table, paths: list[str]) -> Any:
-    return table[paths[0]] if len(paths) == 1 else Table({path: table[path] for path in paths})
-
-
-def _rows(column: Any, rows: slice) -> Any:
-    return Table({name: column[name][rows] for name in column.names}) if isinstance(column, Table) else column[rows]

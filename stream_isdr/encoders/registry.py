@@ -7,12 +7,35 @@ from typing import Any
 
 from stream_isdr.encoders.base import Encoder
 from stream_isdr.encoders.category import CategoryEncoder
+from stream_isdr.encoders.clock import DatetimeEncoder
+from stream_isdr.encoders.cross import CrossEncoder
+from stream_isdr.encoders.delta import DeltaEncoder
+from stream_isdr.encoders.frequency import FrequencyEncoder
+from stream_isdr.encoders.geo import GeoEncoder
 from stream_isdr.encoders.mixed import MixedEncoder
+from stream_isdr.encoders.periodic import PeriodicEncoder
 from stream_isdr.encoders.scalar import ScalarEncoder
+from stream_isdr.encoders.transforms import LogEncoder, QuantileEncoder
+from stream_isdr.encoders.vocabulary import LabelEncoder, OneHotEncoder, OrdinalEncoder
 from stream_isdr.errors import ConfigError
 from stream_isdr.settings import suggest
 
-BUILT_IN: tuple[type[Encoder], ...] = (ScalarEncoder, CategoryEncoder, MixedEncoder)
+BUILT_IN: tuple[type[Encoder], ...] = (
+    ScalarEncoder,
+    LogEncoder,
+    QuantileEncoder,
+    PeriodicEncoder,
+    DeltaEncoder,
+    DatetimeEncoder,
+    GeoEncoder,
+    CategoryEncoder,
+    LabelEncoder,
+    OneHotEncoder,
+    OrdinalEncoder,
+    FrequencyEncoder,
+    CrossEncoder,
+    MixedEncoder,
+)
 
 
 def encoder_types() -> dict[str, type[Encoder]]:

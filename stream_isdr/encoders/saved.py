@@ -15,11 +15,16 @@ FORMAT = 1
 
 def describe(fields: Mapping[str, Encoder], ignore: Sequence[str]) -> dict[str, Any]:
     # A list, because the order decides the bits and tools that handle JSON may reorder an object.
-    return sealed([{"name": name, **field.settings()} for name, field in fields.items()], ignore)
+    known = {name: field.known for name, field in fields.items() if field.known}
+    return sealed([{"name": name, **field.settings()} for name, field in fields.items()], ignore, known)
 
 
-def sealed(fields: list[dict[str, Any]], ignore: Sequence[str]) -> dict[str, Any]:
-    return {"format": FORMAT, "fingerprint": _fingerprint(fields), "fields": fields, "ignore": list(ignore)}
+def sealed(
+    fields: list[dict[str, Any]], ignore: Sequence[str], known: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """Only `fields` decide the codes and the fingerprint. `known` tells decoding where to look."""
+    settings = {"format": FORMAT, "fingerprint": _fingerprint(fields), "fields": fields, "ignore": list(ignore)}
+    return settings | {"known": dict(known or {})}
 
 
 def fields_of(settings: Any, origin: str = "the encoder's settings") -> dict[str, dict[str, Any]]:

@@ -1,26 +1,28 @@
 """Numbers to bits."""
 
 import math
-from functools import partial
 from math import floor
 from typing import Any, Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
-from stream_isdr.encoders.base import Common, Encoder
+from stream_isdr.encoders.base import Common
 from stream_isdr.encoders.buckets import ClippedBuckets, EqualBuckets, WideningBuckets, robust_range
-from stream_isdr.encoders.codebook import Codebook, remember
+from stream_isdr.encoders.codebook import remember
+from stream_isdr.encoders.decoding import Match, Scores, best_of, finite
+from stream_isdr.encoders.numeric import NumberEncoder
+from stream_isdr.encoders.search import MARGIN, MAX_STRETCH, BucketSearch, Stretch, middle_of, run_scores
 from stream_isdr.errors import ConfigError
 from stream_isdr.sdr import SDR, Indices
-from stream_isdr.stats import NumberStats
-from stream_isdr.table import Column
-from stream_isdr.values import Floats, as_number, as_numbers
+from stream_isdr.values import Floats, as_number
 
-_CHUNK = 1 << 15  # values: the temporary arrays then stay in the processor's cache
 _WINDOWS_PER_DOUBLING = 8  # far from a calibrated range, values stop sharing bits when about 9% apart
+_EVERYDAY = ((-1e15, -1e-9), (1e-9, 1e15))  # sizes that decoding tries if buckets widen, since they are few
+_COARSE = 1 << 10  # buckets: the search is widened this much at a time
 
 
-class ScalarEncoder(Encoder):
+class ScalarEncoder(NumberEncoder):
     """Encodes any finite number, so that close numbers share bits and no code ever changes.
 
     With `minimum` and `maximum`, the code is a run of bits that slides across the range; beyond it, new buckets take
@@ -33,6 +35,7 @@ class ScalarEncoder(Encoder):
     """
 
     type = "scalar"
+    has_number = True
 
     def __init__(
         self,
@@ -43,12 +46,11 @@ class ScalarEncoder(Encoder):
         clip: bool = False,
         **common: Unpack[Common],
     ) -> None:
-        super().__init__(**common)
+        super().__init__(self._slide, **common)
         self.minimum, self.maximum, self.resolution, self.clip = minimum, maximum, resolution, clip
-        self.stats = NumberStats()
-        self._sentinels = frozenset(filter(math.isfinite, map(as_number, common.get("missing", ()))))
         self._last = self.lanes.size - self.set_bits  # the bucket of the maximum
-        self._codebook = Codebook(self.lanes, partial(self.lanes.slide, anchored=resolution is None))
+        self._anchored = resolution is None
+        self._search: tuple[Any, BucketSearch] | None = None
         self._nearby: dict[int, SDR] = {}  # by bucket, where buckets are equal
         self._origin = self._per_unit = math.nan
         self._check()
@@ -87,15 +89,20 @@ class ScalarEncoder(Encoder):
         self._set_range(calibration["minimum"], calibration["maximum"], widening=True)
 
     def _set_range(self, minimum: float, maximum: float, widening: bool) -> None:
-        per_unit = self._last / (maximum - minimum)
-        self.minimum, self.maximum, self.resolution = minimum, maximum, 1 / per_unit
+        self.minimum, self.maximum, self.resolution = minimum, maximum, (maximum - minimum) / self._last
         self.stats.bounds = (minimum, maximum)
+        self._use(self._buckets_across(minimum, maximum, widening))
+
+    def _buckets_across(self, minimum: float, maximum: float, widening: bool) -> EqualBuckets:
+        per_unit = self._last / (maximum - minimum)
         if self.clip:
-            self._use(ClippedBuckets(minimum, per_unit, self._last))
-        elif widening:
-            self._use(WideningBuckets(minimum, per_unit, self._last, _WINDOWS_PER_DOUBLING * self.set_bits))
-        else:
-            self._use(EqualBuckets(minimum, per_unit))
+            return ClippedBuckets(minimum, per_unit, self._last)
+        if widening:
+            return WideningBuckets(minimum, per_unit, self._last, _WINDOWS_PER_DOUBLING * self.set_bits)
+        return EqualBuckets(minimum, per_unit)
+
+    def _slide(self, buckets: NDArray[np.int64]) -> Indices:
+        return self.lanes.slide(buckets, self._anchored)
 
     def _use(self, buckets: EqualBuckets) -> None:
         self.buckets, self._origin, self._per_unit = buckets, buckets.origin, buckets.per_unit
@@ -122,7 +129,7 @@ class ScalarEncoder(Encoder):
 
     def _encode_new(self, number: float) -> SDR:
         if not (self.ready and math.isfinite(number)) or number in self._sentinels:
-            return self.lanes.missing
+            return self.missing_code
         buckets = self.buckets
         bucket = buckets.of(number)
         pattern = self._codebook.one(bucket)
@@ -136,25 +143,40 @@ class ScalarEncoder(Encoder):
         else:
             super().update(value)
 
-    def _observe(self, value: Any) -> None:
-        number = as_number(value)
-        self.stats.update(math.nan if number in self._sentinels else number)
+    def number(self, value: Any) -> float | None:
+        return finite(self._parse(value))
 
-    def _read(self, column: Column) -> Floats:
-        numbers = as_numbers(column)
-        return np.where(np.isin(numbers, list(self._sentinels)), math.nan, numbers) if self._sentinels else numbers
+    def _numbers(self, cells: Floats) -> Floats:
+        return np.where(np.isfinite(cells), cells, math.nan)
 
-    def _observe_many(self, cells: Floats) -> None:
-        self.stats.update_many(cells)
+    def _match(self, bits: Indices) -> Match:
+        if self.clip:
 
-    def _codes(self, cells: Floats) -> Indices:
-        if not self.ready:
-            return np.tile(self.lanes.missing.indices, (len(cells), 1))
-        codes = np.empty((len(cells), self.set_bits), self.lanes.dtype)
-        for start in range(0, len(cells), _CHUNK):
-            part = codes[start : start + _CHUNK]
-            buckets, missing = self.buckets.of_many(cells[start : start + _CHUNK])
-            self._codebook.many(buckets, part)
-            if missing is not None:
-                part[missing] = self.lanes.missing.indices
-        return codes
+            def choose(ties: Scores) -> tuple[int, bool]:
+                return middle_of(ties, ties[0], self.set_bits)
+
+            scores = run_scores(bits, self.lanes, self._last + 1, self.lanes.size)
+            found = best_of(scores, bits, self.lanes, choose, hashed=False)
+        else:
+            seen = (
+                [(self.buckets.of(self.stats.minimum), self.buckets.of(self.stats.maximum))] if self.stats.count else []
+            )
+            likely = [*seen, (0, self._last if self._anchored else 0)]
+            found = self._search_round(likely).match(bits, likely)
+        return found if found.value is None else found._replace(value=self.buckets.centre(found.value))
+
+    def _search_round(self, likely: list[Stretch]) -> BucketSearch:
+        """Of a range that is too wide to search, the ends and the values that the statistics hold."""
+        of, wanted = self.buckets.of, list(likely)
+        too_wide = bool(self.stats.count) and wanted[0][1] - wanted[0][0] > MAX_STRETCH
+        if too_wide:
+            wanted[:1] = [(end, end) for end in wanted[0]]
+        stretches = [(first - MARGIN, last + MARGIN) for first, last in (*wanted, (of(0.0), of(0.0)))]
+        if self.calibration:
+            stretches += [(of(low), of(high)) for low, high in _EVERYDAY if of(high) - of(low) < MAX_STRETCH]
+        stretches = [(first & -_COARSE, last | _COARSE - 1) for first, last in stretches]
+        version = (stretches, too_wide and self.stats.count)
+        if self._search is None or self._search[0] != version:
+            near = self.buckets.of_many(self.stats.examples())[0] if too_wide else np.empty(0, np.int64)
+            self._search = version, BucketSearch(self.lanes, self._anchored, stretches, near)
+        return self._search[1]

@@ -1,0 +1,165 @@
+"""Moments in time, by where they fall in the day, the week and the year."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from stream_isdr.encoders.base import Common, Encoder
+from stream_isdr.encoders.codebook import remember
+from stream_isdr.encoders.composite import SideBySide
+from stream_isdr.encoders.decoding import NO_MATCH, Match
+from stream_isdr.encoders.periodic import PeriodicEncoder
+from stream_isdr.encoders.scalar import ScalarEncoder
+from stream_isdr.errors import ConfigError
+from stream_isdr.sdr import SDR, Indices
+from stream_isdr.stats import NumberStats
+from stream_isdr.table import Column
+from stream_isdr.times import as_time, as_times, zone_named
+from stream_isdr.values import Floats
+
+Aspect = Literal["time_of_day", "day_of_week", "weekend", "season"]
+
+_HOUR, _DAY, _WEEK, _YEAR = 3600, 86_400, 604_800, 31_556_952  # the mean year, which has no leap days to jump over
+_MONDAY = 4 * _DAY  # 1970 began on a Thursday
+_DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_PERIODS = {"time_of_day": _DAY, "day_of_week": _WEEK, "season": _YEAR}
+# Bits for each set bit. Times then stop sharing bits when an hour, a day and a month apart.
+DEPTHS: dict[Aspect, int] = {"time_of_day": 24, "day_of_week": 7, "weekend": 2, "season": 12}
+_WEEKEND_RAMP = 12 * _HOUR
+_CLOCK_CHANGE = 3 * _HOUR  # a zone's offset is read this often, and changes evenly in between
+_CALENDAR = (-62_135_000_000, 253_402_000_000)  # the years 1 to 9999
+
+
+class DatetimeEncoder(Encoder):
+    """Encodes a moment by its time of day, day of week, weekend and season in `zone`, each without a jump anywhere.
+
+    `set_bits` and `size` are totals over the aspects in `include`. The year is not encoded.
+
+    >>> clock = DatetimeEncoder(zone="Europe/Berlin")
+    >>> clock.encode("2024-12-31 23:59:59").overlap(clock.encode("2025-01-01 00:00:00")), clock.set_bits
+    (40, 40)
+    >>> clock.decode(clock.encode("2025-03-15T13:30:00Z"))
+    {'time_of_day': '14:30:00', 'day_of_week': 'Saturday', 'weekend': True, 'day_of_year': 74}
+    """
+
+    type = "datetime"
+    stats: NumberStats  # in seconds since 1970
+
+    def __init__(
+        self, zone: str = "UTC", *, include: Sequence[Aspect] = tuple(DEPTHS), **common: Unpack[Common]
+    ) -> None:
+        self.zone, self.include = zone, [aspect for aspect in DEPTHS if aspect in include]
+        if not self.include:
+            raise ConfigError(f"include: expected at least one of {', '.join(DEPTHS)}")
+        set_bits = common.setdefault("set_bits", 10 * len(self.include))
+        if set_bits < len(self.include):
+            raise ConfigError(f"set_bits: expected at least {len(self.include)}, one for each aspect, got {set_bits}")
+        shares = {aspect: len(range(number, set_bits, len(self.include))) for number, aspect in enumerate(self.include)}
+        if not (common.get("size") or common.get("sparsity")):
+            common["size"] = sum(DEPTHS[aspect] * share + (share == 1) for aspect, share in shares.items())
+        super().__init__(**common)
+        sizes = _sizes(shares, self.size)
+        self._aspects = [
+            PeriodicEncoder(_PERIODS[aspect], set_bits=share, size=sizes[aspect])
+            if aspect in _PERIODS
+            else ScalarEncoder(0, _WEEKEND_RAMP, clip=True, set_bits=share, size=sizes[aspect])
+            for aspect, share in shares.items()
+        ]
+        self._layout = SideBySide(self._aspects)
+        self.parts, self.missing_code = self._layout.parts, self._layout.missing_code
+        self._zone = zone_named(zone)
+        self._sentinels = [as_time(value, self._zone) for value in common.get("missing", ())]
+        self._offsets: dict[float, float] = {}
+        self.stats = NumberStats()
+        self._begin(calibrates=False)
+
+    def encode(self, value: Any) -> SDR:
+        seconds = self._parse(value)
+        if seconds != seconds:
+            return self.missing_code
+        if self.zone != "UTC":
+            knot, rest = divmod(seconds, _CLOCK_CHANGE)
+            seconds = _local(seconds, self._offset(knot), self._offset(knot + 1), rest)
+        return self._layout.join([each.encode(x) for each, x in zip(self._aspects, self._phases(seconds), strict=True)])
+
+    def _codes(self, cells: Floats) -> Indices:
+        if self.zone != "UTC":
+            knots, rest = np.divmod(np.nan_to_num(cells), _CLOCK_CHANGE)
+            first, last = knots.min(), knots.max()
+            dense = last - first < len(knots)
+            wanted, rows = (np.arange(first, last + 1), knots - first) if dense else np.unique(knots, False, True)
+            offsets = np.array([(self._offset(knot), self._offset(knot + 1)) for knot in wanted.tolist()])
+            before, after = offsets.T.take(rows.astype(np.intp), axis=1)
+            cells = _local(cells, before, after, rest)
+        phases = zip(self._aspects, self._phases(cells), strict=True)
+        return self._layout.join_many([each.encode_many(numbers).indices for each, numbers in phases])
+
+    def _phases(self, local: Any) -> list[Any]:
+        """The input of each aspect, from one local time or an array of them."""
+        in_week = (local - _MONDAY) % _WEEK
+        # How far into the weekend, whose middle is the start of Sunday.
+        from_middle = abs(abs(in_week - 2.5 * _DAY) - 3.5 * _DAY)
+        weekend = _DAY + _WEEKEND_RAMP / 2 - from_middle
+        phases = {"time_of_day": in_week, "day_of_week": in_week, "weekend": weekend, "season": local}
+        return [phases[aspect] for aspect in self.include]
+
+    def _offset(self, knot: float) -> float:
+        offset = self._offsets.get(knot)
+        if offset is None:
+            shift = datetime.fromtimestamp(knot * _CLOCK_CHANGE, self._zone).utcoffset()
+            offset = shift.total_seconds() if shift else 0.0
+            remember(self._offsets, knot, offset)
+        return offset
+
+    def _parse(self, value: Any) -> float:
+        seconds = as_time(value, self._zone)
+        return seconds if _CALENDAR[0] < seconds < _CALENDAR[1] and seconds not in self._sentinels else math.nan
+
+    def _read(self, column: Column) -> Floats:
+        seconds = as_times(column, self._zone)
+        usable = (_CALENDAR[0] < seconds) & (seconds < _CALENDAR[1]) & ~np.isin(seconds, self._sentinels)
+        return np.where(usable, seconds, math.nan)
+
+    def _observe(self, value: Any) -> None:
+        self.stats.update(self._parse(value))
+
+    def _observe_many(self, cells: Floats) -> None:
+        self.stats.update_many(cells)
+
+    def _match(self, bits: Indices) -> Match:
+        matches = self._layout.matches(bits)
+        found = {aspect: m.value for aspect, m in zip(self.include, matches, strict=True) if m.value is not None}
+        if not found:
+            return NO_MATCH
+        value: dict[str, Any] = {}
+        if "time_of_day" in found:
+            value["time_of_day"] = f"{datetime.fromtimestamp(round(found['time_of_day']), zone_named('UTC')):%T}"
+        if "day_of_week" in found:  # near midnight, the finer ring tells which day it is
+            value["day_of_week"] = _DAYS[round((found["day_of_week"] - found.get("time_of_day", _DAY / 2)) / _DAY) % 7]
+        if "weekend" in found:
+            day = value.get("day_of_week")
+            value["weekend"] = day in _DAYS[5:] if day else found["weekend"] >= _WEEKEND_RAMP / 2
+        if "season" in found:
+            value["day_of_year"] = int(found["season"] // _DAY) + 1
+        confidence = sum(m.confidence * each.set_bits for m, each in zip(matches, self._aspects, strict=True))
+        return Match(value, confidence / self.set_bits, any(m.ambiguous for m in matches))
+
+
+def _local(seconds: Any, before: Any, after: Any, since_before: Any) -> Any:
+    return seconds + (before + (after - before) * since_before / _CLOCK_CHANGE)
+
+
+def _sizes(shares: dict[Aspect, int], size: int) -> dict[Aspect, int]:
+    """Each aspect gets two bits a lane, and of the rest a part that follows its usual depth."""
+    spare = size - sum(2 * share + (share == 1) for share in shares.values())
+    if spare < 0:
+        raise ConfigError(f"size: expected at least {size - spare} for {sum(shares.values())} set bits, got {size}")
+    wanted = max(1, sum((DEPTHS[aspect] - 2) * share for aspect, share in shares.items()))
+    sizes = {aspect: share * (2 + (DEPTHS[aspect] - 2) * spare // wanted) for aspect, share in shares.items()}
+    # A ring uses only whole steps, but the weekend's run can use any number of bits.
+    unused = size - sum(sizes[aspect] + (share == 1) for aspect, share in shares.items())
+    sizes["weekend" if "weekend" in sizes else next(iter(sizes))] += unused
+    return sizes

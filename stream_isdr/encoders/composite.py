@@ -1,0 +1,46 @@
+"""Codes laid side by side."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from stream_isdr.encoders.base import Encoder
+from stream_isdr.encoders.decoding import Match
+from stream_isdr.sdr import SDR, Indices, index_type
+
+
+class SideBySide:
+    """Joins the codes of several encoders into one, and takes a pattern apart again."""
+
+    def __init__(self, encoders: Sequence[Encoder]) -> None:
+        self.encoders = encoders
+        self.ends = list(accumulate((encoder.size for encoder in encoders), initial=0))
+        self.size, self.dtype = self.ends[-1], index_type(self.ends[-1])
+        self._starts = np.repeat(self.ends[:-1], [encoder.set_bits for encoder in encoders]).astype(self.dtype)
+        self.set_bits = len(self._starts)
+        self.parts = [part for encoder in encoders for part in encoder.parts]
+        self.missing_code = SDR.shared(self.join([encoder.missing_code for encoder in encoders]).indices, self.size)
+
+    def join(self, codes: Sequence[SDR]) -> SDR:
+        if self.dtype is np.int16:  # joining bytes is twice as fast, and only a very wide code can mix index types
+            joined: Any = np.frombuffer(b"".join([code.raw or code.indices.tobytes() for code in codes]), np.int16)
+        else:
+            joined = np.concatenate([code.indices for code in codes])
+        return SDR(joined + self._starts, self.size)
+
+    def join_many(self, codes: Sequence[Indices], out: Indices | None = None) -> Indices:
+        if out is None:
+            out = np.empty((len(codes[0]), self.set_bits), self.dtype)
+        np.concatenate(codes, axis=1, out=out)
+        out += self._starts
+        return out
+
+    def split(self, bits: Indices) -> list[SDR]:
+        cuts = bits.searchsorted(self.ends).tolist()
+        spans = zip(self.encoders, self.ends, cuts, cuts[1:], strict=False)
+        return [SDR((bits[a:b] - start).astype(each.lanes.dtype), each.size) for each, start, a, b in spans]
+
+    def matches(self, bits: Indices) -> list[Match]:
+        return [encoder.match(code) for encoder, code in zip(self.encoders, self.split(bits), strict=True)]

@@ -1,0 +1,168 @@
+"""The change of a number since its previous value."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from stream_isdr.encoders.base import Common, Encoder
+from stream_isdr.encoders.category import Names
+from stream_isdr.encoders.decoding import finite
+from stream_isdr.encoders.history import Groups, History
+from stream_isdr.encoders.scalar import ScalarEncoder
+from stream_isdr.errors import ConfigError
+from stream_isdr.sdr import SDR, Indices
+from stream_isdr.settings import Count
+from stream_isdr.times import as_time, as_times
+from stream_isdr.values import Floats, as_key, distinct
+
+_NEVER = (math.nan, math.nan)
+_ECHOES = 20  # in a row, to be sure that the calls come in the wrong order
+
+
+class Readings(NamedTuple):
+    numbers: Floats
+    keys: Names
+    times: Floats
+
+
+class DeltaEncoder(ScalarEncoder):
+    """Encodes a number's change since the last update, or with `rate` its change a second. It reads history.
+
+    Encode a value before updating with it, or do both with `feed`. A first value has no change, and gets the missing
+    code. `key` and `time` name other values of the record; by itself, the encoder then takes `(value, key, time)`.
+    The range, statistics and decoded values are those of the changes.
+
+    >>> changes = DeltaEncoder(resolution=1)
+    >>> [changes.decode(changes.feed(x)) for x in (10, 11, 1000, 1001)]
+    [None, 1.0, 989.0, 1.0]
+    """
+
+    type = "delta"
+    reads_history = True
+
+    def __init__(
+        self,
+        minimum: float | None = None,
+        maximum: float | None = None,
+        *,
+        resolution: float | None = None,
+        clip: bool = False,
+        rate: bool = False,
+        key: str | None = None,
+        time: str | None = None,
+        limit: Count = 100_000,
+        **common: Unpack[Common],
+    ) -> None:
+        if rate and not time:
+            raise ConfigError("time: a rate needs the name of the field that holds each record's time")
+        self.rate, self.key, self.time, self.limit = rate, key, time, limit
+        self._others = [name for name in (key, time if rate else None) if name]
+        self.history = History(limit)
+        self._echoes = 0
+        super().__init__(minimum, maximum, resolution=resolution, clip=clip, **common)
+
+    def reads(self, field: str) -> list[str]:
+        return [self.input or field, *self._others]
+
+    def claims(self, field: str) -> list[str]:
+        return []
+
+    def encode(self, value: Any) -> SDR:
+        change = self._change(self.history, *self._reading(value))
+        if self._echoes >= 0 and change == change:
+            self._check_order(change)
+        return self._codebook.one(self.buckets.of(change)) if self.ready and change - change == 0 else self.missing_code
+
+    def _check_order(self, change: float) -> None:
+        """Updating first makes every change zero, which would otherwise pass unnoticed."""
+        self._echoes = self._echoes + 1 if change == 0 else -1
+        if self._echoes == _ECHOES and self.stats.std > 0:
+            message = "a delta is taken from the last update: call encode(x) before update(x), or feed(x) for both"
+            warnings.warn(message, stacklevel=3)
+
+    def number(self, value: Any) -> float | None:
+        return finite(self._change(self.history, *self._reading(value)))
+
+    def update(self, value: Any) -> None:
+        self._observe(value) if self.ready else Encoder.update(self, value)
+
+    def _observe(self, value: Any) -> None:
+        self.stats.update(self._step(self.history, *self._reading(value)))
+
+    def _reading(self, value: Any) -> tuple[float, str | None, float]:
+        if not self._others:
+            return self._parse(value), None, 0.0
+        cells = value if type(value) is tuple and len(value) == len(self._others) + 1 else self._cells(value)
+        return self._parse(cells[0]), as_key(cells[1]) if self.key else None, as_time(cells[-1]) if self.rate else 0.0
+
+    def _change(self, history: History, number: float, key: str | None, time: float) -> float:
+        before, then = history.get(key, _NEVER)
+        if not self.rate:
+            return number - before  # type: ignore[no-any-return]
+        return (number - before) / (time - then) if time != then else math.nan
+
+    def _step(self, history: History, number: float, key: str | None, time: float) -> float:
+        """An unusable reading leaves the last usable one in place."""
+        change = self._change(history, number, key, time)
+        if number - number == 0 and time == time:
+            history.put(key, (number, time))
+        return change
+
+    def _read(self, column: Any) -> Readings:
+        columns = column.columns if self._others else [column]
+        numbers = super()._read(columns[0])
+        cells, rows = distinct(columns[1]) if self.key else ([None], np.zeros(len(numbers), np.int8))
+        times = as_times(columns[-1]) if self.rate else np.zeros(len(numbers))
+        return Readings(numbers, Names.merged(list(map(as_key, cells)), rows), times)
+
+    def _numbers(self, cells: Any) -> Floats:
+        last = np.array([self.history.get(key, _NEVER) for key in cells.keys.names]).reshape(-1, 2)
+        return super()._numbers(self._changes(cells.numbers, cells.times, *last.T.take(cells.keys.rows, axis=1)))
+
+    def _changes(self, numbers: Floats, times: Floats, before: Floats, then: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return (numbers - before) / (times - then) if self.rate else numbers - before
+
+    def _steps(self, history: History, readings: Readings) -> Floats:
+        """`_step` for each reading in turn."""
+        numbers, (names, rows), times = readings
+        usable = np.isfinite(numbers) & np.isfinite(times)
+        if not usable.all():
+            changes = np.full(len(numbers), math.nan)
+            changes[usable] = self._steps(history, Readings(numbers[usable], Names(names, rows[usable]), times[usable]))
+            return changes
+        groups = Groups(names, rows)
+        if not (len(rows) and history.holds_throughout(groups.keys)):
+            each = zip(numbers.tolist(), map(names.__getitem__, rows.tolist()), times.tolist(), strict=True)
+            return np.array([self._step(history, *reading) for reading in each], float)
+        numbers, times = numbers.take(groups.order), times.take(groups.order) if self.rate else times
+        before, then = np.roll(numbers, 1), np.roll(times, 1)
+        before[groups.firsts], then[groups.firsts] = zip(
+            *[history.get(key, _NEVER) for key in groups.keys], strict=True
+        )
+        groups.remember(history, list(zip(numbers[groups.lasts].tolist(), times[groups.lasts].tolist(), strict=True)))
+        return groups.in_row_order(self._changes(numbers, times, before, then))
+
+    def _codes(self, cells: Any) -> Indices:
+        return super()._codes(self._numbers(cells))
+
+    def _observe_many(self, cells: Any) -> None:
+        self.stats.update_many(self._steps(self.history, cells))
+
+    def _feed(self, cells: Readings) -> Indices:
+        changes = self._steps(self.history, cells)
+        self.stats.update_many(changes)
+        return super()._codes(changes)
+
+    def _calibrate(self, cells: Any) -> dict[str, Any]:
+        return super()._calibrate(self._steps(History(self.limit), cells))
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"history": self.history.state()}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        super().restore(state)
+        self.history.restore(state["history"])

@@ -1,0 +1,158 @@
+"""Places on the Earth."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Unpack
+
+import msgspec
+import numpy as np
+
+from stream_isdr.encoders.base import Common, Encoder
+from stream_isdr.encoders.decoding import Match
+from stream_isdr.encoders.tiling import MAX_SEEDS, Points, TileSearch, Tiling, grid, outwards
+from stream_isdr.errors import ConfigError
+from stream_isdr.frames import Columns
+from stream_isdr.sdr import SDR, Indices
+from stream_isdr.stats import Tally
+from stream_isdr.values import Floats, as_number, as_numbers
+
+_EARTH_METRES = 6_371_008.8
+_RECENT = 2048  # places that are kept for decoding
+# Taylor's series of the sine, in degrees. Unlike `math.sin`, it rounds alike on every machine.
+_SINE = [(-1) ** n * math.prod([math.pi / 180] * (2 * n + 1)) / math.factorial(2 * n + 1) for n in range(8)]
+
+
+class GeoEncoder(Encoder):
+    """Encodes a latitude and longitude in degrees, so that places share bits if less than `radius_metres` apart.
+
+    Places are points on a sphere, so neither the date line nor the poles are special. `latitude` and `longitude` name
+    values of the record; by itself, the encoder takes pairs.
+
+    >>> places = GeoEncoder(radius_metres=1000)
+    >>> here = places.encode((10, 179.9995))
+    >>> here.overlap(places.encode((10, -179.9995))), here.overlap(places.encode((10, 179.9)))
+    (18, 1)
+    """
+
+    type = "geo"
+
+    def __init__(
+        self,
+        radius_metres: Annotated[float, msgspec.Meta(ge=0.01, le=2e7)],
+        *,
+        latitude: str = "latitude",
+        longitude: str = "longitude",
+        **common: Unpack[Common],
+    ) -> None:
+        super().__init__(**common)
+        if self.input:
+            raise ConfigError("input: name the two inputs with latitude and longitude instead")
+        self.radius_metres, self.latitude, self.longitude = radius_metres, latitude, longitude
+        self.stats = Tally()
+        self._sentinels = [number for number in map(as_number, common.get("missing", ())) if number == number]
+        self._earth = _EARTH_METRES / radius_metres * self.set_bits  # its radius in buckets
+        self._tiling = Tiling(self.lanes, smooth=3)
+        self._recent = np.zeros((_RECENT, 2))  # a ring, filled in the order of `stats.count`
+        self._search: tuple[Any, TileSearch] | None = None
+        self._warn_of_collisions()
+        self._begin(calibrates=False)
+
+    def reads(self, field: str) -> list[str]:
+        return [self.latitude, self.longitude]
+
+    def encode(self, value: Any) -> SDR:
+        place = self._parse(value)
+        return self._tiling.one(tuple(map(math.floor, self._in_space(*place)))) if place else self.missing_code
+
+    def _in_space(self, latitude: Any, longitude: Any) -> tuple[Any, Any, Any]:
+        """In buckets from the Earth's centre, for one place or for arrays."""
+        east = (longitude + 180) % 360 - 180
+        from_axis = _sine(90 - abs(latitude)) * self._earth
+        return (
+            from_axis * _sine(90 - abs(east)) + 0.5,
+            from_axis * _sine(abs(abs(east - 90) - 180) - 90) + 0.5,
+            _sine(latitude) * self._earth + 0.5,
+        )
+
+    def _points(self, places: Floats) -> Points:
+        return np.floor(self._in_space(*places.T)).astype(np.int64).T
+
+    def _parse(self, value: Any) -> tuple[float, float] | None:
+        north, east = map(as_number, self._cells(value))
+        usable = abs(north) <= 90 and abs(east) <= 360 and north not in self._sentinels and east not in self._sentinels
+        return (north, east) if usable else None
+
+    def _read(self, column: Columns) -> tuple[Floats, Any]:
+        """The usable places, and which rows they are."""
+        places = np.array([as_numbers(each) for each in column.columns])
+        usable = (abs(places[0]) <= 90) & (abs(places[1]) <= 360) & ~np.isin(places, self._sentinels).any(axis=0)
+        return (places if usable.all() else places[:, usable]).T, usable
+
+    def _codes(self, cells: tuple[Floats, Any]) -> Indices:
+        places, usable = cells
+        found = self.lanes.in_chunks(lambda some: self._tiling.many(self._points(some)), places)
+        if len(found) == len(usable):
+            return found
+        codes = np.tile(self.missing_code.indices, (len(usable), 1))
+        codes[usable] = found
+        return codes
+
+    def _observe(self, value: Any) -> None:
+        place = self._parse(value)
+        if place:
+            self._recent[self.stats.count % _RECENT] = place
+        self.stats.add(1, usable=bool(place))
+
+    def _observe_many(self, cells: tuple[Floats, Any]) -> None:
+        places, usable = cells
+        self.stats.add(len(usable), usable=len(places))
+        last = places[-_RECENT:]
+        self._recent[np.arange(self.stats.count - len(last), self.stats.count) % _RECENT] = last
+
+    def _examples(self, cells: tuple[Floats, Any]) -> list[Any]:
+        return [_central(cells[0]).tolist()] if len(cells[0]) else []
+
+    def _match(self, bits: Indices) -> Match:
+        version = (self.stats.count, len(self.known))
+        if self._search is None or self._search[0] != version:
+            self._search = version, TileSearch(self._tiling, self.lanes, self._seeds())
+        return self._search[1].match(bits, _place_of)
+
+    def _seeds(self) -> Points:
+        """The places seen lately or known, and a grid of half-radius steps round the most central of them."""
+        places = np.concatenate([self._recent[: self.stats.count], np.reshape(self.known, (-1, 2))])
+        north, east = np.radians(_central(places) if len(places) else np.zeros(2))
+        up = np.array([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
+        right = np.array([-np.sin(east), np.cos(east), 0])
+        steps = grid([outwards(math.isqrt(MAX_SEEDS))] * 2) * (self.radius_metres / 2 / _EARTH_METRES)
+        angles = np.hypot(*steps.T)[:, None]
+        around = up * np.cos(angles) + steps @ [right, np.cross(up, right)] * np.sinc(angles / np.pi)
+        around = np.rint(around[angles[:, 0] <= np.pi] * self._earth).astype(np.int64)
+        return np.concatenate([np.unique(self._points(places), axis=0), around])
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"recent": self._recent[: self.stats.count].copy()}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        super().restore(state)
+        self._recent[: len(state["recent"])], self._search = state["recent"], None
+
+    @classmethod
+    def _unit_test_params(cls) -> Any:
+        yield {"radius_metres": 1000, "latitude": "gallup", "longitude": "ipsos"}
+
+
+def _sine(degrees: Any) -> Any:
+    """For -90 to 90 degrees."""
+    a, b, c, d, e, f, g, h = _SINE
+    s = degrees * degrees
+    return degrees * (a + s * (b + s * (c + s * (d + s * (e + s * (f + s * (g + s * h)))))))
+
+
+def _central(places: Floats) -> Floats:
+    return places[abs(places - np.median(places, axis=0)).sum(axis=1).argmin()]  # type: ignore[no-any-return]
+
+
+def _place_of(point: Sequence[int]) -> tuple[float, float]:
+    x, y, z = point
+    return math.degrees(math.atan2(z, math.hypot(x, y))), math.degrees(math.atan2(y, x))

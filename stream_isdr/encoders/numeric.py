@@ -1,0 +1,59 @@
+"""What all encoders of one number share: a bucket for each value, and a cached code for each bucket."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_isdr.encoders.base import Common, Encoder
+from stream_isdr.encoders.buckets import EqualBuckets
+from stream_isdr.encoders.codebook import Codebook
+from stream_isdr.sdr import SDR, Indices
+from stream_isdr.stats import NumberStats
+from stream_isdr.values import Floats, as_number, as_numbers
+
+_CHUNK = 1 << 15  # values: the temporary arrays then stay in the processor's cache
+
+
+class NumberEncoder(Encoder):
+    """A subclass sets `buckets` once it is ready, and gives each bucket's code."""
+
+    buckets: EqualBuckets
+    stats: NumberStats
+
+    def __init__(self, codes_of: Callable[[NDArray[np.int64]], Indices], **common: Unpack[Common]) -> None:
+        super().__init__(**common)
+        self.stats = NumberStats()
+        self._sentinels = frozenset(filter(math.isfinite, map(as_number, common.get("missing", ()))))
+        self._codebook = Codebook(self.lanes, codes_of)
+
+    def encode(self, value: Any) -> SDR:
+        number = self._parse(value)
+        return self._codebook.one(self.buckets.of(number)) if self.ready and number == number else self.missing_code
+
+    def _parse(self, value: Any) -> float:
+        """A finite number, or NaN."""
+        number = value if type(value) is float and value - value == 0 else as_number(value)
+        return math.nan if number in self._sentinels else number
+
+    def _observe(self, value: Any) -> None:
+        self.stats.update(self._parse(value))
+
+    def _read(self, column: Any) -> Any:
+        numbers = as_numbers(column)
+        return np.where(np.isin(numbers, list(self._sentinels)), math.nan, numbers) if self._sentinels else numbers
+
+    def _observe_many(self, cells: Floats) -> None:
+        self.stats.update_many(cells)
+
+    def _codes(self, cells: Floats) -> Indices:
+        codes = np.empty((len(cells), self.set_bits), self.lanes.dtype)
+        for start in range(0, len(cells), _CHUNK):
+            part = codes[start : start + _CHUNK]
+            buckets, missing = self.buckets.of_many(cells[start : start + _CHUNK])
+            self._codebook.many(buckets, part)
+            if missing is not None:
+                part[missing] = self.missing_code.indices
+        return codes

@@ -1,0 +1,122 @@
+"""Codes for points on a grid of buckets, in which near points share bits.
+
+Each lane tiles the grid with cubes `set_bits` buckets wide, and takes its bit from the tile that the point is in. The
+lanes' tilings are offset, so a step of one bucket along an axis crosses an edge in exactly one lane (Albus's CMAC).
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import count, product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_isdr.encoders.codebook import remember
+from stream_isdr.encoders.decoding import Catalogue, Match, Scores, best_of, is_set
+from stream_isdr.lanes import Draws, Lanes, mix
+from stream_isdr.sdr import SDR, Indices
+
+# A row for each point. A column holds buckets, or for an exact axis any 64 bits that name the point's class.
+Points = NDArray[np.int64]
+
+MAX_SEEDS = 1 << 15
+_CLIMBS = 3
+
+
+class Tiling:
+    """The first `smooth` axes are tiled. Points that differ on a further axis share bits only by chance."""
+
+    def __init__(self, lanes: Lanes, smooth: int) -> None:
+        self._lanes, self.smooth, set_bits = lanes, smooth, lanes.set_bits
+        # Strides with no factor in common with `set_bits` give every offset once, and keep the tilings off a diagonal.
+        strides = (stride for stride in count(1) if math.gcd(stride, set_bits) == 1)
+        self._edges = [(np.arange(set_bits) * next(strides) % set_bits + 1).astype(np.int16) for _ in range(smooth)]
+        self._salts = mix(np.arange(smooth + 1) ^ np.int64(lanes.seed % 2**63))
+        self._columns: dict[tuple[int, int], Draws] = {}
+        self._patterns: dict[tuple[int, ...], SDR] = {}
+
+    def one(self, point: tuple[int, ...]) -> SDR:
+        pattern = self._patterns.get(point)
+        if pattern is None:
+            draws = math.prod(map(self._column, enumerate(point[1:], 1)), start=self._column((0, point[0])))
+            pattern = self._lanes.frozen(self._lanes.codes_for(draws)[0])
+            remember(self._patterns, point, pattern)
+        return pattern
+
+    def many(self, points: Points) -> Indices:
+        return self._lanes.in_chunks(self._codes, points)
+
+    def _codes(self, points: Points) -> Indices:
+        draws = self._draws(0, points[:, 0])
+        for axis in range(1, points.shape[1]):
+            draws *= self._draws(axis, points[:, axis])
+        return self._lanes.codes_for(draws)
+
+    def _column(self, place: tuple[int, int]) -> Draws:
+        column = self._columns.get(place)
+        if column is None:
+            column = self._draws(place[0], np.array([place[1]]))
+            remember(self._columns, place, column)
+        return column
+
+    def _draws(self, axis: int, buckets: NDArray[np.int64]) -> Draws:
+        """Odd numbers, so that their product over the axes is a hash of the whole tile."""
+        if axis == self.smooth:
+            return self._lanes.draw(mix(buckets.view(np.uint64) ^ self._salts[axis])) | np.uint32(1)
+        tiles = buckets // self._lanes.set_bits
+        own, following = self._lanes.draw(mix((tiles + np.arange(2)[:, None]).view(np.uint64) ^ self._salts[axis]))
+        following -= own
+        following *= (buckets - tiles * self._lanes.set_bits).astype(np.int16) >= self._edges[axis][:, None]
+        following += own
+        following |= np.uint32(1)
+        return following  # type: ignore[no-any-return]
+
+
+class TileSearch:
+    """Finds the point of a pattern, by climbing from the best of some seeds. Those first in order are preferred."""
+
+    def __init__(self, tiling: Tiling, lanes: Lanes, seeds: Points) -> None:
+        self._tiling, self._lanes, self._seeds = tiling, lanes, seeds
+        self._catalogue = Catalogue(tiling.many(seeds), lanes.width)
+        reach = (0, -1, 1, -2, 2) if tiling.smooth <= 3 else (0, -1, 1)
+        self._moves = np.array(list(product(reach, repeat=tiling.smooth)), np.int64)
+        self._moves = np.pad(self._moves, [(0, 0), (0, seeds.shape[1] - tiling.smooth)])
+
+    def match(self, bits: Indices, value_of: Callable[[Sequence[int]], Any]) -> Match:
+        scores, points = self._catalogue.scores(bits), self._seeds
+        if self._tiling.smooth:
+            points, flags = points.copy(), is_set(bits, self._lanes.width)
+            for seed in np.argsort(-scores.astype(np.int16), kind="stable")[:_CLIMBS]:
+                points[seed], scores[seed] = self._climb(points[seed], flags)
+
+        def choose(ties: Scores) -> tuple[Any, bool]:
+            gaps, smooth = abs(points[ties] - points[ties[0]]), self._tiling.smooth
+            rivalled = (gaps[:, :smooth] >= self._lanes.set_bits).any() or gaps[:, smooth:].any()
+            return value_of(points[ties[0]].tolist()), bool(rivalled)
+
+        return best_of(scores, bits, self._lanes, choose)
+
+    def _climb(self, point: Points, flags: Scores) -> tuple[Points, int]:
+        stride = max(1, self._lanes.set_bits // 5)
+        while True:  # it ends, since the point moves only to a higher score
+            around = point + stride * self._moves
+            scores = flags.take(self._tiling.many(around)).sum(axis=1)
+            best = int(scores.argmax())
+            point = around[best]
+            if scores[best] == self._lanes.set_bits or (stride == 1 and best == 0):
+                return point, int(scores[best])
+            stride = max(1, stride // 2)
+
+
+def outwards(steps: int) -> NDArray[np.int64]:
+    """0, -1, 1, -2, 2, ..."""
+    numbers = np.arange(steps)
+    return (numbers + 1) // 2 * (1 - numbers % 2 * 2)
+
+
+def grid(axes: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Every combination of the axes' values, a row for each; those made of early values come first."""
+    ranks = np.indices([len(axis) for axis in axes]).reshape(len(axes), -1)
+    ranks = ranks[:, np.argsort(ranks.max(axis=0), kind="stable")]
+    return np.stack([axis[rank] for axis, rank in zip(axes, ranks, strict=True)], axis=1)
