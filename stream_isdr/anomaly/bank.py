@@ -1,7 +1,7 @@
 """The memory of all keys and fields, in a few arrays that grow as series appear."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,20 @@ from stream_isdr.anomaly.kernel import USED, Array
 from stream_isdr.anomaly.series import SERIES
 from stream_isdr.keys import KeyTable
 from stream_isdr.values import Floats
+
+
+class Work(NamedTuple):
+    """Records as the kernel takes them, with room for its answers."""
+
+    times: Floats
+    columns: Array  # the number of the watched field in each column of `values` and `causes`
+    values: Floats
+    results: Array
+    causes: Array  # for a field that is part of an alert, its strongest signal plus one
+
+    @classmethod
+    def of(cls, times: Floats, columns: Array, values: Floats) -> "Work":
+        return cls(times, columns, values, np.empty(len(times), kernel.RESULT), np.empty(values.shape, np.int8))
 
 
 class Bank:
@@ -37,18 +51,16 @@ class Bank:
         self._one_slot[0] = slot + 1
         return self._one_slot, self._one_status
 
-    def run(
-        self, fields: Array, sensitivity: float, learns: bool, rows: tuple[Array, Array], times: Floats, *rest: Array
-    ) -> None:
-        """Run the kernel over all rows. `rest` is its columns, values, results and causes."""
+    def run(self, fields: Array, sensitivity: float, learns: bool, rows: tuple[Array, Array], work: Work) -> None:
+        """Judge all the records, filling in `work.results` and `work.causes`."""
         if self.keys.capacity >= len(self._keys) or len(fields) > self._places.shape[1]:
             self._make_room(len(fields))
-        done, first_record = 0, self.keys.records - len(times)
+        memory = (self._pool, self._books, self._keys, self._places)
+        done, first_record = 0, self.keys.records - len(work.times)
         while True:
-            memory = (self._pool, self._books, self._keys, self._places)
-            done = kernel.run(*memory, fields, sensitivity, learns, first_record, *rows, times, *rest, done)
-            if done == len(times):
-                break
+            done = kernel.run(*memory, fields, sensitivity, learns, first_record, *rows, *work, done)
+            if done == len(work.times):
+                return
             # In place, since a copy would briefly double the largest thing in the process.
             self._pool.resize(len(self._pool) * 9 // 8 + len(fields), refcheck=False)
 

@@ -33,7 +33,7 @@ def judge(bar: Struct, signal: float, floor: float, records: int, is_linear: boo
     bar.filled += min(records, BLOCK)
     if bar.filled >= BLOCK:
         _end_block(bar, height, floor, is_linear)
-    return ratio  # type: ignore[no-any-return]
+    return ratio
 
 
 @compiled

@@ -1,9 +1,11 @@
 """What the parts of the compiled detector share."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from numba import njit
+from xxhash import xxh3_64_hexdigest
 
 F = TypeVar("F", bound=Callable[..., Any])
 Struct: TypeAlias = Any  # an item of a structured array; a fresh one is all zeros
@@ -17,8 +19,10 @@ REASONS = (
     "unusual for the time of day",
     "unusual for the time of week",
     *["changed rhythm"] * 3,  # at three speeds
-    *["above its range"] * 2,  # by itself, and smoothed
-    *["below its range"] * 2,
+    "above its range",
+    "unusually high for several records",
+    "below its range",
+    "unusually low for several records",
     "flat line",
     "new category",
 )
@@ -29,9 +33,13 @@ BLOCK = 100  # records; signals are judged against their peaks in earlier blocks
 YOUTH = 4 * BLOCK  # records in which anything may be normal, and is learned in full
 NO_HOUR = 255
 
+_SOURCES = xxh3_64_hexdigest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
 
 def compiled(function: F) -> F:
     """Without fast-math, so that a restored series continues bit for bit on any machine."""
+    # numba notices a change to a function's own file, but not to those that it calls. The name picks the cache file.
+    function.__qualname__ += f"_{_SOURCES}"
     return njit(cache=True, error_model="numpy")(function)  # type: ignore[no-any-return]
 
 

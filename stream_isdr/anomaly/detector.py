@@ -6,19 +6,17 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 from river import base
 
-from stream_isdr.anomaly.bank import Bank
+from stream_isdr.anomaly.bank import Bank, Work
 from stream_isdr.anomaly.common import REASONS
 from stream_isdr.anomaly.fields import Fields
-from stream_isdr.anomaly.kernel import RESULT, Array
 from stream_isdr.config import Keys
 from stream_isdr.encoders.base import rebuild
 from stream_isdr.errors import DataError, StateError
 from stream_isdr.frames import as_record, as_table
 from stream_isdr.keys import KeyTable
-from stream_isdr.settings import convert
+from stream_isdr.settings import Count, convert
 from stream_isdr.table import Column, Table
 from stream_isdr.times import zone_named
 from stream_isdr.values import Floats, as_key, map_cells, plain
@@ -31,7 +29,7 @@ _STATE_VERSION = 1
 class Detection(NamedTuple):
     """The verdict on one record."""
 
-    anomaly_score: float | None  # from 0 to 1, above 0.5 during an incident; `None` in warm-up
+    anomaly_score: float | None  # above 0.5 in an incident, and above 0.75 at its alert; `None` in warm-up
     anomaly: bool  # true once per incident
     anomaly_fields: list[str] | None  # of an alert, with the one that `anomaly_reason` is about first
     anomaly_reason: str | None
@@ -61,24 +59,19 @@ class AnomalyDetector(base.AnomalyDetector):
         zone: str = "UTC",
         fields: Mapping[str, Mapping[str, Any]] | None = None,
         infer: bool | None = None,
-        ignore: Sequence[str] = (),
+        ignore: Sequence[str] | None = None,
         max_keys: int = Keys().limit,
         idle_records: int | None = None,
     ) -> None:
-        self.sensitivity = convert(plain(sensitivity), Sensitivity, "sensitivity")  # type: ignore[arg-type]
-        self.key, self.time, self.zone, self.fields, self.infer, self.ignore = key, time, zone, fields, infer, ignore
-        self.max_keys, self.idle_records = max_keys, idle_records
-        limits = convert(plain({"limit": max_keys, "idle_records": idle_records}), Keys, "keys")
-        self.keys = KeyTable(limits.limit, limits.idle_records)
-        ignored = convert(plain(ignore), list[str], "ignore")
-        self.reader = Fields(fields or {}, infer, ignored, key, time, zone_named(zone))
+        self.sensitivity = convert(plain(sensitivity), Sensitivity, "sensitivity")
+        self.key, self.time, self.zone, self.fields, self.infer = key, time, zone, fields, infer
+        self.ignore = convert(plain(ignore or []), list[str], "ignore") or None
+        self.max_keys = convert(plain(max_keys), Count, "max_keys")
+        self.idle_records = None if idle_records is None else convert(plain(idle_records), Count, "idle_records")
+        self.keys = KeyTable(self.max_keys, self.idle_records)
+        self.reader = Fields(fields or {}, infer, self.ignore or (), key, time, zone_named(zone))
         self._bank = Bank(self.keys)
-        self._prepare()
-
-    def _prepare(self) -> None:
-        """Arrays for single records, which would otherwise cost more to allocate than to judge."""
-        width = len(self.reader.watched)
-        self._row = (np.empty(1), np.arange(width), np.empty((1, width)), *_outputs(1, width))
+        self._one = _work_for_one(0)
 
     def learn_one(self, x: dict[Any, Any]) -> None:
         self._run_one(x, True)
@@ -93,14 +86,15 @@ class AnomalyDetector(base.AnomalyDetector):
         score, leader, recalibrated = self._run_one(x, True)
         if leader < 0:
             return Detection(None if math.isnan(score) else score, False, None, None, recalibrated)
-        return Detection(score, True, *self._explain(self._row[1], self._row[-1][0], leader), recalibrated)
+        return Detection(score, True, *self._explain(self._one, 0), recalibrated)
 
     def learn_many(self, records: Any) -> None:
         self.detect_many(records)
 
     def score_many(self, records: Any) -> Floats:
         """`score_one` of each record. They are not learned, so each is taken as the next."""
-        return np.nan_to_num(self._run_many(as_table(records), False)[1]["score"])
+        scores: Floats = self._run_many(as_table(records), False).results["score"]
+        return np.nan_to_num(scores)
 
     def detect_many(
         self, records: Any, *, keys: Sequence[str | None] | None = None, times: Floats | None = None
@@ -110,12 +104,13 @@ class AnomalyDetector(base.AnomalyDetector):
         Takes a data frame, a dict of columns, a 2-D array or a sequence of records. `keys` stand in for the key field,
         and `times`, in epoch seconds, for the time field.
         """
-        columns, results, causes = self._run_many(as_table(records), True, keys, times)
+        work = self._run_many(as_table(records), True, keys, times)
+        results = work.results
         alerts = results["leader"] >= 0
         names: list[list[str] | None] = [None] * len(results)
         reasons: list[str | None] = [None] * len(results)
         for row in np.flatnonzero(alerts).tolist():
-            names[row], reasons[row] = self._explain(columns, causes[row], results["leader"][row])
+            names[row], reasons[row] = self._explain(work, row)
         outputs = (results["score"].copy(), alerts, names, reasons, results["recalibrated"].copy())
         return dict(zip(Detection._fields, outputs, strict=True))
 
@@ -125,36 +120,36 @@ class AnomalyDetector(base.AnomalyDetector):
             record = as_record(record)
             if learns:
                 reader.notice(Table.from_records([record]))
-        if len(self._row[1]) != len(reader.watched):
-            self._prepare()
-        times, columns, values, results, causes = self._row
+        if len(self._one.columns) != len(reader.watched):
+            self._one = _work_for_one(len(reader.watched))
+        work = self._one
         for column, field in enumerate(reader.watched):
-            values[0, column] = field.read_one(record.get(field.name))
-        times[0] = reader.time_of(record)
+            work.values[0, column] = field.read_one(record.get(field.name))
+        work.times[0] = reader.time_of(record)
+        reader.to_local_time(work.times)
         rows = self._bank.row_of(as_key(record.get(self.key)) if self.key else None, learns)
-        times = reader.on_the_wall(times)
-        self._bank.run(reader.settings, self.sensitivity, learns, rows, times, columns, values, results, causes)
-        return results.item(0)  # type: ignore[no-any-return]
+        self._bank.run(reader.settings, self.sensitivity, learns, rows, work)
+        return work.results.item(0)  # type: ignore[no-any-return]
 
     def _run_many(
         self, table: Table, learns: bool, keys: Sequence[str | None] | None = None, times: Floats | None = None
-    ) -> tuple[Array, Array, Array]:
+    ) -> Work:
+        for name, column in (("keys", keys), ("times", times)):
+            if column is not None and len(column) != len(table):
+                raise DataError(f"{name}: expected one for each of {len(table):,} records, got {len(column):,}")
         reader = self.reader
         if learns:
             reader.notice(table)
         if keys is None:
             keys = map_cells(as_key, table[self.key]).tolist() if self.key else [None] * len(table)
-        elif len(keys) != len(table):
-            raise DataError(f"expected a key for each of {len(table)} records, got {len(keys)}")
-        times = reader.on_the_wall(reader.times(table, times))
-        columns, values = reader.read(table)
-        results, causes = _outputs(*values.shape)
-        rows = self._bank.rows_of(keys, learns)
-        self._bank.run(reader.settings, self.sensitivity, learns, rows, times, columns, values, results, causes)
-        return columns, results, causes
+        work = Work.of(reader.times(table, times), *reader.read(table))
+        reader.to_local_time(work.times)
+        self._bank.run(reader.settings, self.sensitivity, learns, self._bank.rows_of(keys, learns), work)
+        return work
 
-    def _explain(self, columns: Array, causes: Array, leader: int) -> tuple[list[str], str]:
-        first, *others = (self.reader.watched[columns[column]].name for column in (leader, *np.flatnonzero(causes)))
+    def _explain(self, work: Work, row: int) -> tuple[list[str], str]:
+        leader, causes = work.results["leader"][row], work.causes[row]
+        first, *others = (self.reader.watched[n].name for n in work.columns[[leader, *np.flatnonzero(causes)]])
         return [first, *sorted(set(others) - {first})], REASONS[causes[leader] - 1]
 
     def stuck(self) -> list[tuple[str | None, str]]:
@@ -174,5 +169,6 @@ class AnomalyDetector(base.AnomalyDetector):
         return rebuild, (type(self), self._get_params(), self.state())
 
 
-def _outputs(rows: int, columns: int) -> tuple[Array, NDArray[np.int8]]:
-    return np.empty(rows, RESULT), np.empty((rows, columns), np.int8)
+def _work_for_one(fields: int) -> Work:
+    """Kept between calls, since a single record costs less to judge than its arrays do to allocate."""
+    return Work.of(np.empty(1), np.arange(fields), np.empty((1, fields)))

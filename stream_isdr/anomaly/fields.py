@@ -29,7 +29,7 @@ class Watched(NamedTuple):
 
     name: str
     kind: int
-    has_twin: bool = False  # which takes the numbers if this takes the text, and the other way round
+    has_twin: bool = False  # one twin takes the numbers, and the next the text
     resolution: float = 0.0
     missing: tuple[float | str, ...] = ()
 
@@ -104,7 +104,7 @@ class Fields:
         for name, first in firsts:
             self.firsts[name] = first
             self.watched += self._readings(name, first)
-        self.settings = np.array([(field.resolution, field.kind) for field in self.watched], FIELD)
+        self.settings = np.array([(field.resolution, field.kind, field.has_twin) for field in self.watched], FIELD)
 
     def _readings(self, name: str, first: str) -> list[Watched]:
         patterns = (settings for pattern, settings in self._declared.items() if name_matches(name, [pattern]))
@@ -143,7 +143,7 @@ class Fields:
 
     def times(self, table: Table, given: Floats | None) -> Floats:
         """`given` times stand for a named time field, but yield to one that was recognised."""
-        times = np.full(len(table), math.nan if given is None else given)
+        times = np.full(len(table), math.nan if given is None else given, np.float64)
         if self.clock not in table.names or (self._time and given is not None):
             return times
         own = as_times(table[self.clock], self._zone)
@@ -152,13 +152,13 @@ class Fields:
     def time_of(self, record: Mapping[str, Any]) -> float:
         return math.nan if self.clock is None else as_time(record.get(self.clock), self._zone)
 
-    def on_the_wall(self, times: Floats) -> Floats:
-        """Times as local clocks show them, which daily routines follow through a clock change."""
+    def to_local_time(self, times: Floats) -> None:
+        """Shift times to what local clocks show, which daily routines follow through a clock change."""
         if self._zone is UTC:
-            return times
+            return
         hours, index = np.unique(np.nan_to_num(times).clip(0, _YEAR_9000) // 3600 * 3600, return_inverse=True)
         offsets = [datetime.fromtimestamp(hour, self._zone).utcoffset() for hour in hours.tolist()]
-        return times + np.array(offsets, "timedelta64[s]").astype(np.float64)[index]
+        times += np.array(offsets, "timedelta64[s]").astype(np.float64)[index]
 
 
 def _arrival(name: str, column: Column) -> tuple[int, str, str] | None:

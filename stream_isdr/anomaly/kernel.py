@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_isdr.anomaly.common import FLAT, SIGNALS, SPIKE, WARM_UP, Struct, compiled
+from stream_isdr.anomaly.common import FLAT, SIGNALS, SPIKE, WARM_UP, compiled
 from stream_isdr.anomaly.limits import is_stuck
 from stream_isdr.anomaly.series import BLANK, TEXT, observe, observe_category, start_categories
 from stream_isdr.keys import KNOWN, RETURNED
@@ -15,7 +15,7 @@ from stream_isdr.values import Floats
 Array: TypeAlias = NDArray[Any]
 
 KEY = np.dtype([("records", "i8"), ("quiet", "u1"), ("has_returned", "u1")], align=True)
-FIELD = np.dtype([("resolution", "f8"), ("kind", "i8")])
+FIELD = np.dtype([("resolution", "f8"), ("kind", "i4"), ("has_twin", "?")], align=True)
 RESULT = np.dtype([("score", "f8"), ("leader", "i4"), ("recalibrated", "?")], align=True)  # leader: a column, or -1
 
 USED, FIRST_FREE = range(2)  # the pool's books; its series 0 is scratch space, so that 0 can mean none
@@ -63,6 +63,8 @@ def run(
             causes[row, column] = 0
             if not math.isfinite(value):
                 continue
+            if field.kind == TEXT and field.has_twin and own_places[number - 1]:
+                continue  # among numbers, text only says that one is missing
             place = _find(pool, books, own_places, number, field.kind == TEXT, value, key.records, learns)
             if place < 0:
                 continue
@@ -76,15 +78,14 @@ def run(
                 continue
             strength, oddness, cause = _combine(ratios, sensitivity)
             judged, squares, strongest = judged + 1, squares + oddness**2, max(strongest, strength)
-            if field.kind != TEXT and series.incident:
+            if series.incident:
                 series.incident = _CALM if strength > _SUSTAIN else series.incident - 1
             elif strength > _SUSTAIN:
                 causes[row, column] = cause + 1
-                series.incident = _CALM if strength > 1 else 0
+                series.incident = _CALM if strength > 1 and field.kind != TEXT else 0
                 if strength > leading and not key.quiet:
                     leading, result.leader = strength, column
-        overall = strongest if strongest > 1 else math.sqrt(squares / judged) if judged else math.nan
-        result.score = overall / (1 + overall)
+        result.score = _score(math.sqrt(squares / judged), strongest, result.leader >= 0) if judged else math.nan
         result.recalibrated = key.has_returned and key.records < WARM_UP
         if learns:
             key.records += 1
@@ -94,7 +95,7 @@ def run(
 
 @compiled
 def _combine(ratios: Floats, sensitivity: float) -> tuple[float, float, int]:
-    """The strength of all signals together, the same for ranking records, and the strongest signal."""
+    """The strength of all signals together, the record's oddness short of an alert, and the strongest signal."""
     if ratios[FLAT] * sensitivity > 2:  # long since reported, and it must not hide what comes next
         ratios[FLAT] = 0
     total, cause = 0.0, 0
@@ -102,8 +103,16 @@ def _combine(ratios: Floats, sensitivity: float) -> tuple[float, float, int]:
         total += min(ratios[signal] * sensitivity, 1e6) ** 4
         cause = signal if ratios[signal] > ratios[cause] else cause
     strength = math.sqrt(math.sqrt(total))
-    # Short of an alert, slow signals say little about this very record, so its own error ranks it.
+    # Slow signals say little about this very record, so its own error ranks it.
     return strength, max(total, ratios[SPIKE] * sensitivity), cause
+
+
+@compiled
+def _score(oddness: float, strength: float, is_alert: bool) -> float:
+    """Normal records score up to 0.5, those of an incident up to 0.75, and its alert above that."""
+    if strength <= 1:
+        return oddness / (1 + oddness)
+    return (1.0 if is_alert else 0.75) - 0.25 / strength
 
 
 @compiled
@@ -115,7 +124,7 @@ def _find(
     if known > 0:
         if not learns:
             pool[0] = pool[known]
-        return known if learns else 0  # type: ignore[no-any-return]
+        return known if learns else 0
     if is_text and (known == 0 or known == -value):
         places[field] = -value if learns else known
         return -1
@@ -140,7 +149,7 @@ def release(pool: Array, books: Array, places: Array) -> None:
 
 
 @compiled
-def find_stuck(pool: Struct) -> Array:
+def find_stuck(pool: Array) -> Array:
     stuck = np.zeros(len(pool), np.bool_)
     for place in range(1, len(pool)):
         stuck[place] = is_stuck(pool[place].limits)

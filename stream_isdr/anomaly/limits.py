@@ -24,7 +24,6 @@ LIMITS = np.dtype(
 )
 
 _MARGINS = (0.75, 0.25)  # in usual steps; they keep the ever rarer records of plain noise from alerting
-_CREEP = 3
 _SHORTEST_FLAT = 16
 
 
@@ -39,13 +38,10 @@ def observe_limits(limits: Struct, value: float, resolution: float, ratios: Floa
     step = abs(value - limits.last[0])
     for track, now in enumerate((value, follow(limits.last[1], value, limits.count, 4))):
         low, high = limits.low[track], limits.high[track]
-        above, below = now - max(high[0], high[1]), min(low[0], low[1]) - now
-        if above > 0 or below > 0:
-            # A drifting series sets records all the time, so they mean less.
-            margin = _MARGINS[track] * limits.step * (1 + (_CREEP * limits.creep[track]) ** 4)
-            ratios[(ABOVE if above > 0 else BELOW) + track] = max(above, below) / max(
-                margin, 1.5 * limits.least_step, resolution
-            )
+        lowest, highest = min(low[0], low[1]), max(high[0], high[1])
+        if not lowest <= now <= highest:
+            margin = max(_margin(limits, track, highest - lowest), resolution)
+            ratios[(ABOVE if now > highest else BELOW) + track] = max(now - highest, lowest - now) / margin
             limits.widened[track] = True
         low[0], high[0] = min(low[0], now), max(high[0], now)
         limits.last[track] = now
@@ -54,6 +50,14 @@ def observe_limits(limits: Struct, value: float, resolution: float, ratios: Floa
             limits.widened[track] = False
     limits.step = follow(limits.step, step, limits.count, 500)
     limits.least_step = min(limits.least_step or step, step or limits.least_step)
+
+
+@compiled
+def _margin(limits: Struct, track: int, span: float) -> float:
+    """How far beyond the range is unusual. Records mean less in a series that keeps setting them by drifting."""
+    doubt = 1 + (3 * limits.creep[track]) ** 4
+    one_more_notch = min(1.5 * limits.least_step, span / 2)
+    return max(_MARGINS[track] * limits.step * doubt, one_more_notch)
 
 
 @compiled
@@ -71,7 +75,7 @@ def _observe_run(limits: Struct, value: float, ratios: Floats) -> None:
 
 @compiled
 def _longest_tolerated(limits: Struct) -> int:
-    return max(2 * limits.longest_run[0], 2 * limits.longest_run[1], _SHORTEST_FLAT)  # type: ignore[no-any-return]
+    return max(2 * limits.longest_run[0], 2 * limits.longest_run[1], _SHORTEST_FLAT)
 
 
 @compiled

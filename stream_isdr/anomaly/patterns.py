@@ -58,19 +58,14 @@ def observe_patterns(patterns: Struct, value: float, hour: int, resolution: floa
 
     miss = observe_forecast(patterns.forecast, distance, count, 8 * max(bars[SPIKE].height, 1.0))
     ratios[SPIKE] = judge(bars[SPIKE], miss, least / PER_SCALE, 1, True)
-    ratios[LEVEL] = _judge(bars[LEVEL], _shift(patterns.level, bucket, count), max(floor / 4, least), 1)
-    ratios[NOISE] = _judge(bars[NOISE], _shift(patterns.noise, step, count), max(floor / 4, least), 1)
+    ratios[LEVEL] = judge(bars[LEVEL], _shift(patterns.level, bucket, count), max(floor / 4, least), 1, False)
+    ratios[NOISE] = judge(bars[NOISE], _shift(patterns.noise, step, count), max(floor / 4, least), 1, False)
     _observe_rhythm(patterns, bucket, floor, least, ratios)
     if hour != NO_HOUR:
         _observe_time(patterns, bucket, hour, floor, ratios)
 
     patterns.seen, patterns.central = patterns.seen + 1, patterns.central + (abs(distance) < 4)
     patterns.lowest, patterns.highest = min(patterns.lowest or bucket, bucket), max(patterns.highest, bucket)
-
-
-@compiled
-def _judge(bar: Struct, signal: float, floor: float, records: int) -> float:
-    return judge(bar, signal, floor, records, False)
 
 
 @compiled
@@ -81,7 +76,7 @@ def _observe_time(patterns: Struct, bucket: int, hour: int, floor: float, ratios
     for season, (signal, memory) in enumerate(((DAY, 16), (WEEK, 4))):
         if not math.isnan(offsets[season]):
             smoothed[season] += (offsets[season] - smoothed[season]) / memory
-            ratios[signal] = _judge(patterns.bars[signal], abs(smoothed[season]), floor, records)
+            ratios[signal] = judge(patterns.bars[signal], abs(smoothed[season]), floor, records, False)
     surprise = 0.0
     for signal in range(len(patterns.bars)):
         surprise = max(surprise, ratios[signal])
@@ -109,9 +104,8 @@ def _observe_rhythm(patterns: Struct, bucket: int, floor: float, least: float, r
             history[-1] = bucket
             bucket = (history[-4] + history[-3] + history[-2] + history[-1] + 2) // 4
             if patterns.count >= 4 * _STRETCH * records:
-                patterns.rhythm[speed] = _judge(
-                    patterns.bars[RHYTHM + speed], _novelty(history), max(floor / (1 << speed), least), records
-                )
+                bar, novelty = patterns.bars[RHYTHM + speed], _novelty(history)
+                patterns.rhythm[speed] = judge(bar, novelty, max(floor / (1 << speed), least), records, False)
         ratios[RHYTHM + speed] = patterns.rhythm[speed]
 
 
@@ -126,7 +120,7 @@ def _novelty(history: NDArray[np.int16]) -> float:
             gap = np.int16(history[start + 1 + offset] - history[_HISTORY - _STRETCH + offset])
             total = np.int16(total + min(max(gap, np.int16(-gap)), np.int16(_REACH)))
         nearest = min(nearest, total)
-    return nearest / _STRETCH  # type: ignore[return-value]
+    return nearest / _STRETCH
 
 
 @compiled

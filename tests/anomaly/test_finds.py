@@ -1,0 +1,162 @@
+"""What is an anomaly, and what is not."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+from river import datasets
+from sklearn.metrics import roc_auc_score
+
+from stream_isdr import AnomalyDetector
+from tests.anomaly.streams import alerts, detect, every, noise
+
+
+def test_each_spike_alerts_even_if_smaller_than_the_last():
+    values = noise(6000)
+    values[[1500, 2500, 3500, 4500]] = 12, 9, -9, 8
+    assert list(alerts(detect(values))) == [1500, 2500, 3500, 4500]
+
+
+def test_a_spike_inside_the_range():
+    values = 10 * np.sin(np.arange(3000) / 8) + 0.3 * noise(3000)
+    values[2000] *= -0.3
+    assert alerts(detect(values)) == {2000: "spike"}
+
+
+@pytest.mark.parametrize("size", [3, -8, 1e6])
+def test_a_level_shift_alerts_once_and_becomes_normal(size):
+    values = noise(12000)
+    values[2000:] += size
+    values[11000] += 10
+    results = detect(values)
+    assert 2000 <= min(alerts(results)) < 2020
+    assert len([row for row in alerts(results) if row < 3000]) == 1
+    assert results["anomaly_score"][2500:3000].mean() < 0.35
+    assert results["anomaly"][11000]
+
+
+@pytest.mark.parametrize(("before", "after"), [(7, 5), (50, 30), (400, 200)])
+def test_a_changed_rhythm(before, after):
+    periods = np.where(np.arange(5000) < 4000, before, after)
+    found = alerts(detect(np.sin(2 * np.pi * np.cumsum(1 / periods)) + 0.1 * noise(5000)))
+    assert len(found) == 1
+    assert 4000 <= min(found) < 4000 + max(before, 50)
+
+
+@pytest.mark.parametrize("period", [20, 50, 100])
+def test_a_sine_that_stops_is_an_anomaly_and_a_stuck_sensor(period):
+    detector = AnomalyDetector()
+    detector.learn_many({"v": np.sin(2 * np.pi * np.arange(10 * period) / period)})
+    assert detector.stuck() == []
+    assert detector.detect_many({"v": np.zeros(100)})["anomaly"].sum() == 1
+    assert detector.stuck() == [(None, "v")]
+    detector.learn_one({"v": 0.1})
+    assert detector.stuck() == []
+
+
+def test_each_flat_line_alerts_and_does_not_hide_a_spike():
+    values = noise(5000)
+    values[2000:2100] = values[3000:] = 0
+    values[4500] = 50
+    found = alerts(detect(values))
+    assert [row // 100 for row in found if row <= 4500] == [20, 30, 45]
+    assert found[min(found)] == "flat line"
+
+
+def test_a_constant_is_neither_odd_nor_stuck_until_it_moves():
+    detector = AnomalyDetector()
+    assert not detector.detect_many({"v": np.zeros(5000)})["anomaly_score"][100:].any()
+    assert detector.stuck() == []
+    assert detector.detect_one({"v": 1e-9}).anomaly
+
+
+def office(times, zone="UTC"):
+    hours = np.array([datetime.fromtimestamp(time, ZoneInfo(zone)).hour for time in times])
+    return 50.0 * ((hours >= 9) & (hours < 17)) + noise(len(times))
+
+
+def test_a_value_that_is_normal_only_at_another_time_of_day():
+    times = every(300, 288 * 12)
+    values = office(times)
+    morning = 288 * 10 + 108
+    values[morning : morning + 96] -= 50
+    found = alerts(detect(values, times))
+    assert list(found) == [morning]
+    assert found[morning].startswith("unusual for the time of")
+
+
+def test_routines_follow_the_local_clock_through_its_change():
+    times = every(300, 288 * 30) + 75 * 86400
+    values = office(times, "Europe/Berlin")
+    by_utc, by_wall = (
+        detect(values, times, zone=zone)["anomaly_score"][288 * 16 :] for zone in ("UTC", "Europe/Berlin")
+    )
+    assert by_wall.max() < 0.5 < by_utc.max()
+
+
+@pytest.mark.parametrize("seconds", [5, 60])
+def test_a_daily_routine_in_a_fast_stream_stops_alerting(seconds):
+    day = 86400 // seconds
+    times = every(seconds, 7 * day)
+    assert len(alerts(detect(office(times), times), after=3 * day)) <= 1
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_noise_alerts_less_than_once_in_ten_thousand(timed):
+    times = every(300, 21_000) if timed else None
+    assert sum(len(alerts(detect(noise(21_000, seed), times))) for seed in range(20)) < 20 * 2
+
+
+def test_a_slow_drift_is_not_an_incident_each_time_it_sets_a_record():
+    assert len(alerts(detect(np.arange(20_000) / 300 + noise(20_000)))) <= 2
+
+
+@pytest.mark.parametrize("row", [0, 50, 150, 1200])
+@pytest.mark.parametrize("wild", [-127, 1e12, 1.7e308])
+def test_one_wild_value_does_not_blind_it(row, wild):
+    values = noise(4000)
+    values[row], values[3000] = wild, 10
+    assert detect(values)["anomaly"][3000]
+
+
+def test_a_sensor_that_was_off_in_warm_up_is_recalibrated():
+    values = np.concatenate([np.zeros(300), 230 + 0.01 * noise(12_000)])
+    values[11_000] += 0.1
+    results = detect(values)
+    assert results["anomaly"][11_000]
+    assert not np.isnan(results["anomaly_score"][100:]).any()
+
+
+def test_a_counter_is_judged_by_its_increments():
+    used = 5 + noise(3000)
+    used[2000] = 20
+    assert list(alerts(detect(np.cumsum(used)))) == [2000]
+    assert not detect(1e6 + np.arange(5000) * 0.1)["anomaly"].any()
+
+
+def test_a_long_rise_is_not_taken_for_a_counter_for_ever():
+    values = np.sin(np.arange(9000) / 200)
+    values[8000:] = 5
+    assert alerts(detect(values), after=7000) == {8000: "above its range"}
+
+
+def test_fields_that_jump_together_make_one_alert_that_names_them():
+    columns = {name: noise(3000, seed) for seed, name in enumerate("abcd")}
+    columns["c"][2000], columns["a"][2000], columns["d"][2003] = 40, 15, 15
+    results = detect(columns)
+    assert alerts(results, after=1900) == {2000: "above its range"}
+    assert results["anomaly_fields"][2000] == ["c", "a"]
+    assert results["anomaly_score"][2000] > 0.75 >= results["anomaly_score"][2003] > 0.5
+
+
+def test_sensitivity_orders_the_number_of_alerts():
+    values = np.random.default_rng(0).standard_t(4, 30_000)
+    low, usual, high = (detect(values, sensitivity=level)["anomaly"].sum() for level in (0.5, 1, 1.5))
+    assert low < usual < high
+
+
+def test_it_ranks_the_shuttle_anomalies_above_half_space_trees():
+    records, labels = zip(*datasets.Shuttle(), strict=True)
+    scores = AnomalyDetector().detect_many(records)["anomaly_score"]
+    assert roc_auc_score(labels, np.nan_to_num(scores)) > 0.97
