@@ -139,11 +139,16 @@ class _Head:
     def _could_be_names(self, row: _Row) -> bool:
         """Words above the values, and a name for nearly every column. pandas leaves that of its index empty."""
         cells = [row.cell(column) for column in self._valued]
-        named = sum(bool(row.cell(column)) for column in self._used) + (not row.cells[0] and 0 in self._used)
-        words = not cells or (any(map(_is_word, cells)) and not any(map(_is_value, cells)))
-        return (
-            words and 4 * named >= 3 * len(self._used) and len(row.cells) >= self.width - 1 and named > (self.width > 1)
-        )
+        index = not row.cells[0] and 0 in self._used
+        named = sum(bool(row.cell(column)) for column in self._used) + index
+        if 4 * named < 3 * len(self._used) or row.filled + index < min(2, self.width) or any(map(_is_value, cells)):
+            return False
+        return not cells or any(map(_is_word, cells)) or (index and self._valued == [0] and not self._recurs(row))
+
+    def _recurs(self, row: _Row) -> bool:
+        """Whether a word of the row comes again in its column, as data does and names do not."""
+        words = [(column, cell) for column, cell in enumerate(row.cells) if cell and column not in self._valued]
+        return any(other.cell(column) == cell for other in self._rows if other is not row for column, cell in words)
 
     def find_header(self, declared: bool) -> _Row | None:
         header, data_above = None, 0
@@ -163,10 +168,8 @@ class _Head:
         if row.first_line == above.last_line + 1:
             fuller = len(set(row.cells) - {""}) > len(set(above.cells) - {""})
             return above.cells[0].startswith("# ") or (header is above and fuller)
-        pairs = (zip(row.cells, other.cells, strict=False) for other in self._rows if other is not row)
-        recurs = any(cell == other != "" for pair in pairs for cell, other in pair)
         notes = all(_is_word(other.cells[0]) for other in self._rows if other.first_line < row.first_line)
-        return notes and not recurs and all(row.cell(column) for column in self._used)
+        return notes and not self._recurs(row) and all(row.cell(column) for column in self._used)
 
     def _numbered_header(self, row: _Row) -> _Row | None:
         """The first row holds numbers where the data does. Years, channels and positions come evenly spaced."""
@@ -188,10 +191,8 @@ class _Head:
         last = header
         for row in self._rows[self._rows.index(header) + 1 : -1][:3]:
             words = [row.cell(column) for column in self._valued if _is_word(row.cell(column))]
-            others = [cell for column, cell in enumerate(row.cells) if cell and column not in self._valued]
-            recurs = any(cell in other.cells for other in self._rows if other is not row for cell in others)
             alone = self.width == 1 and not row.cells[0].startswith(("(", "["))
-            if not words or recurs or alone or any(map(_is_value, row.cells)):
+            if not words or self._recurs(row) or alone or any(map(_is_value, row.cells)):
                 break
             last = row
         return last

@@ -21,7 +21,7 @@ _BATCH_CELLS = 1 << 19
 class ParquetReader:
     def __init__(self, url: str, position: dict[str, Any] | None) -> None:
         self._url = url
-        self._rows: int = position["rows"] if position else 0
+        self._rows: int = position.get("rows", 0) if position else 0
         self.exhausted = False
         try:
             self._file = pq.ParquetFile(pa.OSFile(str(local_path(url))), buffer_size=BATCH_BYTES, pre_buffer=False)

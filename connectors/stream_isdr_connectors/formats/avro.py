@@ -11,6 +11,7 @@ import orjson
 
 from stream_isdr.errors import ConfigError, ConnectorError
 from stream_isdr_connectors.formats.records import UnreadableError, parse_json
+from stream_isdr_connectors.formats.settings import MAX_RECORD_BYTES, TOO_LARGE
 
 _TIMEOUT_SECONDS = 5
 _MAX_SCHEMAS = 1_000
@@ -71,12 +72,14 @@ class Registry:
         body = io.BytesIO(payload[5:])
         try:
             value = self._avro.schemaless_reader(body, schema)
-            value = orjson.loads(orjson.dumps(value, default=_as_json))
+            text = orjson.dumps(value, default=_as_json)
         except Exception as error:  # fastavro raises many built-in errors on bad bytes
             raise UnreadableError(f"not valid Avro for schema {number} ({type(error).__name__})") from None
         if body.read(1):
             raise UnreadableError(f"not valid Avro for schema {number} (bytes are left over)")
-        return value
+        if len(text) > MAX_RECORD_BYTES:
+            raise UnreadableError(TOO_LARGE)
+        return parse_json(text)
 
     def _schema(self, number: int) -> Any:
         if number in self._refused:

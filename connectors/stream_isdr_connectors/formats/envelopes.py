@@ -56,13 +56,13 @@ def is_senml(pack: list[Any]) -> bool:
 class Envelopes:
     """Recognises each message by its own shape, unless `input.format` names the one to expect.
 
-    `patterns` are the declared fields. A SenML reading whose name matches one gets a field of that name too.
+    `patterns` are the declared fields. All SenML readings whose names match `*/temp` share a field `any/temp`.
     """
 
     def __init__(self, settings: InputSettings, patterns: Iterable[str]) -> None:
         self._form = settings.format if settings.format in ("telegraf", "senml", "debezium") else None
         self._records_path = settings.records
-        self._patterns = list(patterns)
+        self._fields = {pattern: pattern.replace("*", "any") for pattern in patterns}
 
     def are_plain(self, names: Collection[str]) -> bool:
         """Whether objects with only these names are records as they stand."""
@@ -136,9 +136,9 @@ class Envelopes:
                 "unit": item.get("u", base.get("bu")),
                 "time": time if math.isfinite(time) else None,
             }
-            for pattern in self._patterns:
-                if pattern not in record and name_matches(name, [pattern]):
-                    record[pattern] = item.get("vs", value)
+            for pattern, field in self._fields.items():
+                if field not in record and name_matches(name, [pattern]):
+                    record[field] = item.get("vs", value)
             # Without a base name, many devices may use the same names, each under its own key or topic.
             series = key + b"/" + name.encode() if key and "bn" not in base else name.encode()
             given = {label: cell for label, cell in record.items() if cell is not None}
