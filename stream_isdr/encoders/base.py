@@ -299,6 +299,7 @@ def rebuild(kind: Any, arguments: Mapping[str, Any], state: Mapping[str, Any]) -
 
 @cache
 def _argument_types(kind: type[Encoder]) -> dict[str, Any]:
-    own = get_type_hints(kind.__init__, include_extras=True)
-    kinds = own | get_type_hints(Common, include_extras=True) | own
-    return {name: hint for name, hint in kinds.items() if name not in ("common", "return")}
+    hints = get_type_hints(kind.__init__, include_extras=True)
+    parameters = list(inspect.signature(kind.__init__).parameters.values())[1:]
+    own = {each.name: hints.get(each.name, Any) for each in parameters if each.kind is not each.VAR_KEYWORD}
+    return own | get_type_hints(Common, include_extras=True) | own

@@ -160,6 +160,9 @@ class DeltaEncoder(ScalarEncoder):
     def _calibrate(self, cells: Any) -> dict[str, Any]:
         return super()._calibrate(self._steps(History(self.limit), cells))
 
+    def _examples(self, cells: Any) -> list[Any]:
+        return super()._examples(self._steps(History(self.limit), cells))
+
     def state(self) -> dict[str, Any]:
         return super().state() | {"history": self.history.state()}
 

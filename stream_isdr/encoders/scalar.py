@@ -149,6 +149,10 @@ class ScalarEncoder(NumberEncoder):
     def _numbers(self, cells: Floats) -> Floats:
         return np.where(np.isfinite(cells), cells, math.nan)
 
+    def _examples(self, cells: Floats) -> list[Any]:
+        """The sample's range, unless that is the calibration."""
+        return [] if self.calibration or not np.isfinite(cells).any() else list(robust_range(cells))
+
     def _match(self, bits: Indices) -> Match:
         if self.clip:
 
@@ -158,9 +162,8 @@ class ScalarEncoder(NumberEncoder):
             scores = run_scores(bits, self.lanes, self._last + 1, self.lanes.size)
             found = best_of(scores, bits, self.lanes, choose, hashed=False)
         else:
-            seen = (
-                [(self.buckets.of(self.stats.minimum), self.buckets.of(self.stats.maximum))] if self.stats.count else []
-            )
+            ends = (self.stats.minimum, self.stats.maximum) if self.stats.count else self.known
+            seen = [(self.buckets.of(ends[0]), self.buckets.of(ends[1]))] if ends else []
             likely = [*seen, (0, self._last if self._anchored else 0)]
             found = self._search_round(likely).match(bits, likely)
         return found if found.value is None else found._replace(value=self.buckets.centre(found.value))
@@ -168,7 +171,7 @@ class ScalarEncoder(NumberEncoder):
     def _search_round(self, likely: list[Stretch]) -> BucketSearch:
         """Of a range that is too wide to search, the ends and the values that the statistics hold."""
         of, wanted = self.buckets.of, list(likely)
-        too_wide = bool(self.stats.count) and wanted[0][1] - wanted[0][0] > MAX_STRETCH
+        too_wide = len(wanted) > 1 and wanted[0][1] - wanted[0][0] > MAX_STRETCH
         if too_wide:
             wanted[:1] = [(end, end) for end in wanted[0]]
         stretches = [(first - MARGIN, last + MARGIN) for first, last in (*wanted, (of(0.0), of(0.0)))]
@@ -177,6 +180,6 @@ class ScalarEncoder(NumberEncoder):
         stretches = [(first & -_COARSE, last | _COARSE - 1) for first, last in stretches]
         version = (stretches, too_wide and self.stats.count)
         if self._search is None or self._search[0] != version:
-            near = self.buckets.of_many(self.stats.examples())[0] if too_wide else np.empty(0, np.int64)
+            near = self.buckets.of_many(np.append(self.stats.examples() if too_wide else [], 0.0))[0]
             self._search = version, BucketSearch(self.lanes, self._anchored, stretches, near)
         return self._search[1]

@@ -223,8 +223,8 @@ class QuantileEncoder(TransformedEncoder):
         knots = knots[np.diff(knots, prepend=-math.inf) > 1e-290]
         # Equal values take the middle of their ranks.
         ranks = (values.searchsorted(knots) + values.searchsorted(knots, "right")) / max(1, 2 * len(values))
-        if len(knots) < 2:
-            knots, ranks = np.array(robust_range(values)), np.array([0.01, 0.99])
+        if len(knots) < 2:  # a constant; round zero, the range must be wide enough for a slope that cannot overflow
+            knots, ranks = np.array(robust_range(values)) + np.array([-1e-30, 1e-30]), np.array([0.01, 0.99])
         # Rounding hides the last digits of `inv_cdf`, which may differ between machines.
         levels = [round(NormalDist().inv_cdf(rank), 9) if self.shape == "normal" else rank for rank in ranks.tolist()]
         return {"values": knots.tolist(), "levels": levels}
