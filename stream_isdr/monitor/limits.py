@@ -11,7 +11,7 @@ from stream_isdr.monitor.trends import growth
 from stream_isdr.monitor.wording import amount, duration, listing, percent, size
 
 FIELD_LIMITS = ("missing", "beyond_range", "too_coarse", "too_fine")
-SENSOR_LIMITS = ("stuck", "silent")
+SENSOR_LIMITS = {"stuck": "check the sensor", "silent": "check the sensor and its connection"}  # with the remedy
 WIDTH_LIMITS = ("width_budget", "width_limit")
 LIMITS = (
     *("source", "memory", "memory_shared", "cpu", "lag", "checkpoint", "keys", "rejects", "new_fields"),
@@ -29,9 +29,9 @@ def findings(snapshot: Snapshot, config: Config) -> Iterator[Finding]:
         for field in snapshot.encoding.fields:
             yield from _of_field(field)
     for name in snapshot.work.stuck.shown:
-        yield Finding("stuck", name, f"{name} has stopped changing", "check the sensor")
+        yield Finding("stuck", name, f"{name} has stopped changing", SENSOR_LIMITS["stuck"])
     for name in snapshot.silent.shown:
-        yield Finding("silent", name, f"{name} has stopped reporting", "check the sensor and its connection")
+        yield Finding("silent", name, f"{name} has stopped reporting", SENSOR_LIMITS["silent"])
 
 
 def memory_finding(resources: Resources, config: Config) -> Finding:

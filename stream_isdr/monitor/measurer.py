@@ -12,6 +12,7 @@ import numpy as np
 
 from stream_isdr.encoders.record import RecordEncoder
 from stream_isdr.monitor.fields import FieldWatch
+from stream_isdr.monitor.limits import STOP_AT_MEMORY_SHARE
 from stream_isdr.monitor.sample import Sample
 from stream_isdr.monitor.sensors import Silence, Stillness, named
 from stream_isdr.monitor.settings import MonitorSettings
@@ -37,7 +38,8 @@ class Measurer:
 
     def __init__(self, pipeline: "Pipeline", settings: MonitorSettings, clock: Callable[[], float]) -> None:
         self._pipeline, self._settings, self._clock = pipeline, settings, clock
-        self._paces = {job: Pace(clock) for job in ("sample", "stillness", "fields", "tasks", "silence")}
+        self._sampling, self._stillness, self._hearing = Pace(clock), Pace(clock), Pace(clock, share=0.005)
+        self._paced = {Pace(clock): job for job in (self._assess_fields, self.ask_tasks, self._sweep)}
         self._started = self._assessed = self._all_saved = clock()
         self._history = deque[Point](maxlen=_HISTORY_POINTS)
         self._rejected = Recent()
@@ -46,11 +48,12 @@ class Measurer:
         self._silences: WeakKeyDictionary[Partition, Silence] = WeakKeyDictionary()
         self._stillnesses: WeakKeyDictionary[Partition, Stillness] = WeakKeyDictionary()
         self._live = False  # whether records arrive as they happen, so that a sensor's silence means something
-        self._live_seconds = 0.0
+        self._live_seconds = 0.0  # since the last sweep
         self._encoding: Encoding | None = None
         self._work, self._silent = Work(), Names()
         self._alerts = deque[Alert](maxlen=_RECENT_ALERTS)
-        self._unwanted: set[str] | None = None
+        self._unwanted: set[str] | None = None  # in the first record, yet not declared
+        self._fresh = False  # whether the batch in hand is the first of a new partition
         self.counts: Counter[str] = Counter()
         self.tally = Tally()
 
@@ -63,12 +66,15 @@ class Measurer:
         return [each.task.encoder for each in self._held.values() if each.task and each.task.encoder]
 
     def prepare(self, batch: Batch) -> None:
-        if partition := self._held.get(batch.partition):
+        partition = self._held.get(batch.partition)
+        self._fresh = partition is None
+        if partition:
             self.tally.follow(partition)
 
     def observe(self, batch: Batch, rows: Table) -> None:
         partition = self._held[batch.partition]
-        self.tally.follow(partition, fresh=True)
+        if self._fresh:
+            self.tally.follow(partition, fresh=True)
         if self._pipeline.config.task == "detect":
             self._note_alerts(batch, rows)
         if self._unwanted is None:
@@ -76,11 +82,11 @@ class Measurer:
             self._unwanted = {name for name, cell in first.items() if cell is not None}
         if not self._history:  # a run that ends before its first measurement pays for nothing more
             return
-        encoder = partition.task.encoder if partition.task else None
-        if encoder and not set(encoder.inputs).isdisjoint(batch.table.names):
-            self._sample_records(batch, partition, encoder)
+        now = self._clock()
+        if encoder := partition.task and partition.task.encoder:
+            self._sample_records(batch, partition, encoder, now)
         if self._live:
-            self._hear(batch, partition)
+            self._hear(batch, partition, now)
 
     def _note_alerts(self, batch: Batch, rows: Table) -> None:
         found = np.flatnonzero(rows["anomaly"])
@@ -91,25 +97,31 @@ class Measurer:
             when = when if 0 <= when < 1e11 else time.time()
             self._alerts.appendleft(Alert(moment(when), clean(key or ""), score, clean(rows["reason"][row] or "")))
 
-    def _sample_records(self, batch: Batch, partition: Partition, encoder: RecordEncoder) -> None:
-        self._sample = self._sample or Sample(encoder)
-        count = self._sample.wanted(len(batch.table), self._clock() - self._started)
-        if count and self._paces["sample"].due:
-            with self._paces["sample"].turn():
-                self._sample.take(batch.table, count, encoder)
-        if self._live and self._sample.inputs and self._paces["stillness"].due:
-            with self._paces["stillness"].turn():
+    def _sample_records(self, batch: Batch, partition: Partition, encoder: RecordEncoder, now: float) -> None:
+        sample = self._sample = self._sample or Sample(encoder)
+        sample.passed += len(batch.table)
+        if now >= self._sampling.due_at:
+            with self._sampling:
+                sample.take(batch.table, encoder, now - self._started)
+        if self._live and now >= self._stillness.due_at and sample.inputs:
+            with self._stillness:
                 if partition not in self._stillnesses:
-                    self._stillnesses[partition] = Stillness(list(dict.fromkeys(self._sample.inputs.values())))
+                    self._stillnesses[partition] = Stillness(list(dict.fromkeys(sample.inputs.values())))
                 self._stillnesses[partition].read(batch)
 
-    def _hear(self, batch: Batch, partition: Partition) -> None:
-        if partition not in self._silences:
+    def _hear(self, batch: Batch, partition: Partition, now: float) -> None:
+        if (silence := self._silences.get(partition)) is None:
             # Unless the task keeps as many keys itself, all partitions share one cap: message keys may never repeat.
             sharing = 1 if partition.task and partition.task.keys is not None else len(self._held)
             limit = max(1, self._pipeline.config.keys.limit // sharing)
-            self._silences[partition] = Silence(limit, self._settings.silent_seconds)
-        self._silences[partition].hear(batch.keys or [None])
+            silence = self._silences[partition] = Silence(limit, self._settings.silent_seconds)
+        if batch.keys is None:
+            silence.hear([None])
+        elif now >= self._hearing.due_at:
+            with self._hearing:
+                silence.hear(batch.keys)
+        else:
+            silence.passed_over += len(batch.keys)
 
     def measure(self, resources: Resources) -> Snapshot:
         now, pipeline = self._clock(), self._pipeline
@@ -124,6 +136,8 @@ class Measurer:
         earlier = history[-_RATE_POINTS - 1 :][0]
         per_second = 1 / (now - earlier.clock) if now > earlier.clock else 0
         rate = (self.counts["in"] - earlier.records) * per_second
+        for pace in (self._sampling, self._stillness, self._hearing, *self._paced):
+            pace.cores = min(1, resources.cpu_limit)
         self._look_closer(source, rate, elapsed)
         self.counts["evictions"] = self.tally.totals[EVICTIONS]
         return Snapshot(
@@ -162,10 +176,10 @@ class Measurer:
         behind = (source.lag or 0) > _CAUGHT_UP_SECONDS * rate + len(self._held)
         self._live = source.progress is None and not source.problem and not behind
         self._live_seconds += elapsed * self._live
-        for job, work in (("fields", self._assess_fields), ("tasks", self.ask_tasks), ("silence", self._sweep)):
-            if self._paces[job].due:
-                with self._paces[job].turn():
-                    work()
+        for pace, job in self._paced.items():
+            if self._clock() >= pace.due_at:
+                with pace:
+                    job()
 
     def _assess_fields(self) -> None:
         added, encoders = self.tally.collect(), self._encoders
@@ -206,7 +220,7 @@ class Measurer:
 
     def _sweep(self) -> None:
         silent = [name for silence in self._silences.values() for name in silence.sweep(self._live_seconds)]
-        self._silent = named(silent, self._silent)
+        self._silent, self._live_seconds = named(silent, self._silent), 0
 
     def _checkpoint_age(self, now: float) -> float | None:
         partitions, saved_at = self._pipeline.partitions, self._pipeline.ledger.committed_at
@@ -218,12 +232,12 @@ class Measurer:
 
     def _forecast(self, history: tuple[Point, ...], resources: Resources) -> dict[str, float]:
         times, _, _, _, needed, keys, _, progress = zip(*history, strict=True)
-        room = {
-            "memory": (min(resources.memory_limit - needed[-1], resources.memory_available), needed),
-            "keys": (self._pipeline.config.keys.limit - keys[-1], keys),
-        }
-        rising = {limit: (max(0, left), growth(times, series)) for limit, (left, series) in room.items()}
+        rising: dict[str, tuple[float, float]] = {}
+        rising["keys"] = self._pipeline.config.keys.limit - keys[-1], growth(times, keys)
+        if len(history) == _HISTORY_POINTS:  # every run grows while its caches fill
+            room = min(STOP_AT_MEMORY_SHARE * resources.memory_limit - needed[-1], resources.memory_available)
+            rising["memory"] = max(0, room), growth(times, needed)
         first = min(1, len(times) - 1)  # the very first point may be from before the source was opened
         if progress[-1] > progress[first]:
             rising["end"] = 1 - progress[-1], (progress[-1] - progress[first]) / (times[-1] - times[first])
-        return {limit: left / rise for limit, (left, rise) in rising.items() if left < rise * _FORECAST_SECONDS}
+        return {limit: left / rise for limit, (left, rise) in rising.items() if 0 <= left < rise * _FORECAST_SECONDS}

@@ -8,14 +8,14 @@ from itertools import pairwise
 
 from stream_isdr.config import Config
 from stream_isdr.monitor.limits import FIELD_LIMITS, SENSOR_LIMITS
-from stream_isdr.monitor.snapshot import Encoding, FieldHealth, Names, Snapshot
+from stream_isdr.monitor.snapshot import Encoding, FieldHealth, Snapshot
 from stream_isdr.monitor.wording import amount, duration, listing, moment, percent, redacted, size
 from stream_isdr.pages import STYLE, Html, join, line_chart, page, section, table, tag, tiles
 
 _STYLE = """
 header p { margin: 0 } header b::before { content: "\\25cf\\a0" }
 .pair { display: grid; gap: 0 1rem; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr)) }
-.pair section { margin: 0 0 1rem } #warnings section, #fields section, #events section { margin-top: 0 }
+section { margin-top: 0 }
 section p { margin: .25rem 0 } small { display: block; color: var(--muted) }
 #warnings section { border-left: 4px solid var(--warn) }
 #fields th, #fields td + td, time { white-space: nowrap } #fields td:first-child { min-width: 7rem }
@@ -25,7 +25,7 @@ section p { margin: .25rem 0 } small { display: block; color: var(--muted) }
 .profile { width: 9rem; height: 1.1rem; display: inline-block; vertical-align: middle; margin-right: .5rem;
   border-bottom: 1px solid var(--rule) }
 .warn .bar { fill: var(--warn) } .bad .bar { fill: var(--bad) }
-figure { grid-template-columns: 3.5rem 1fr } figure svg { height: 5rem } .gauges + p { margin-top: .6rem }
+figure { grid-template-columns: 3.5rem 1fr } figure svg { height: 8.5rem } .gauges + p { margin-top: .6rem }
 """
 _SCRIPT = """
 async function refresh() {
@@ -78,18 +78,17 @@ def render(snapshot: Snapshot, config: Config, trouble: str | None) -> Html:
         tag("div", *_warnings(snapshot), id="warnings"),
         tag("div", _limits(snapshot, config), _throughput(snapshot), id="load", class_="pair"),
         tag("div", *([_fields(encoding, warned)] if encoding else []), id="fields"),
-        tag("div", *_alerts(snapshot, config), *_sensors(snapshot), id="sensors", class_="pair"),
+        tag("div", *_alerts(snapshot, config), id="alerts"),
         tag("div", *_events(snapshot), id="events"),
         head=[tag("style", Html(_STYLE)), tag("script", Html(_SCRIPT))],
     )
 
 
 def _header(snapshot: Snapshot, config: Config, trouble: str | None) -> Html:
-    count = len(snapshot.warnings)
     if trouble:
         state = tag("b", f"Unhealthy: {trouble}", class_="bad")
-    elif count:
-        state = tag("b", f"Running, with {count} warning{'s' * (count > 1)}", class_="warn")
+    elif snapshot.warnings:
+        state = tag("b", "Running, with warnings", class_="warn")
     else:
         state = tag("b", "Healthy" if snapshot.calibrated else "Waiting for records to calibrate on", class_="good")
     ends = {"standard input": config.source, "standard output": config.sink}
@@ -118,11 +117,15 @@ def _label(score: str) -> str:
 
 def _warnings(snapshot: Snapshot) -> Iterator[Html]:
     found = [finding for finding in snapshot.warnings if finding.limit not in SENSOR_LIMITS]
-    lines = [tag("p", each.problem, tag("small", f"Remedy: {each.remedy}")) for each in found[:_SHOWN_WARNINGS]]
+    lines = [(each.problem, each.remedy) for each in found[:_SHOWN_WARNINGS]]
     if len(found) > _SHOWN_WARNINGS:
-        lines.append(tag("p", f"and {len(found) - _SHOWN_WARNINGS:,} more, marked in the table of fields"))
+        lines.append((f"{len(found) - _SHOWN_WARNINGS:,} more", "see the marks in the table of fields"))
+    for state, (total, names) in (("stuck", snapshot.work.stuck), ("silent", snapshot.silent)):
+        if total:
+            sensors = "1 sensor is" if total == 1 else f"{total:,} sensors are"
+            lines.append((f"{sensors} {state}: {listing(names, total, len(names))}", SENSOR_LIMITS[state]))
     if lines:
-        yield section("Warnings", *lines)
+        yield section("Warnings", *(tag("p", text, tag("small", f"Remedy: {remedy}")) for text, remedy in lines))
 
 
 def _limits(snapshot: Snapshot, config: Config) -> Html:
@@ -141,7 +144,7 @@ def _limits(snapshot: Snapshot, config: Config) -> Html:
         gauges.append(gauge("Width budget", width, budget, f"{width:,} of {budget:,} bits", "width_budget"))
         gauges.append(gauge("Width limit", width, limit, f"{width:,} of {limit:,} bits", "width_limit"))
         room = {"fits": budget - width, "over budget": limit - 1 - width}.get(status := hardware.status(width))
-        notes.append(f"Accelerator: {status}" + ("" if room is None else f", with {room:,} bits to the next limit"))
+        notes.append(f"Accelerator: {status}" + ("" if room is None else f", with {room:,} bits of headroom"))
     memory, cores = resources.memory_needed, resources.cpu_limit
     gauges.append(
         gauge("Memory", memory, resources.memory_limit, f"{size(memory)} of {size(resources.memory_limit)}", "memory")
@@ -153,7 +156,9 @@ def _limits(snapshot: Snapshot, config: Config) -> Html:
         keys, cap = snapshot.fullest_keys, config.keys.limit
         gauges.append(gauge("Keys", keys, cap, f"{keys:,} of {cap:,}", "keys"))
     if snapshot.state_bytes is not None:
-        notes.append(f"State: {size(snapshot.state_bytes)}, {duration(snapshot.checkpoint_age or 0)} behind")
+        notes.append(
+            f"Saved state: {size(snapshot.state_bytes)}; checkpoint age {duration(snapshot.checkpoint_age or 0)}"
+        )
     for name, left in snapshot.seconds_until.items():
         if name != "end":
             notes.append(f"At the present growth, the limit on {name} is {duration(left)} away")
@@ -166,7 +171,7 @@ def _throughput(snapshot: Snapshot) -> Html:
     steps = [(before, after) for before, after in pairwise(history) if after.clock > before.clock]
     across = [(after.clock - history[0].clock) / span for _, after in steps]
     rates = [round((after.records - before.records) / (after.clock - before.clock), 1) for before, after in steps]
-    chart = line_chart("Records a second", [0, *across], [0, *rates], ends=[f"{duration(span)} ago", "now"])
+    chart = line_chart("Records a second", across, rates, ends=[f"{duration(span)} ago", "now"])
     counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in snapshot.work.counts.items() if count)
     return section("Records a second", chart, tag("p", tag("small", counts)))
 
@@ -212,15 +217,6 @@ def _alerts(snapshot: Snapshot, config: Config) -> Iterator[Html]:
         rows = [(tag("time", alert.time), alert.key, f"{alert.score:.2f}", alert.reason) for alert in snapshot.alerts]
         none = tag("p", "None so far", class_="muted")
         yield section("Recent alerts", table(("Time", "Key", "Score", "Reason"), rows) if rows else none)
-
-
-def _sensors(snapshot: Snapshot) -> Iterator[Html]:
-    def line(label: str, names: Names) -> Html:
-        return tag("p", tag("b", f"{names.total:,} {label}: ", class_="warn"), listing(names.shown, names.total, 50))
-
-    found = {"stuck": snapshot.work.stuck, "silent": snapshot.silent}
-    if lines := [line(label, names) for label, names in found.items() if names.total]:
-        yield section("Sensors to check", *lines)
 
 
 def _events(snapshot: Snapshot) -> Iterator[Html]:

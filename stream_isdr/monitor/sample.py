@@ -10,7 +10,6 @@ from stream_isdr.values import as_numbers
 ROWS = 512
 
 _RECENT_SECONDS, _LASTING_SECONDS = 60, 86400
-_MOST_OWED = 16
 
 
 class Sample:
@@ -31,16 +30,18 @@ class Sample:
         self.recent, self.lasting = np.full((2, ROWS, len(fields)), np.nan)
         self._missing = encoder.encode({}).indices
         self._random = np.random.default_rng(0)
+        self.passed = 0  # records since the last call of `take`, its own included
         self._records = self._taken = self._kept = 0
-        self._owed = self._seconds = 0.0
+        self._owed = 0.0
 
-    def wanted(self, records: int, run_seconds: float) -> int:
-        """Note a batch, and say how many of its records to `take`."""
-        self._records, self._seconds = self._records + records, run_seconds
-        self._owed = min(self._owed, _MOST_OWED) + records * self._share(self._records, _RECENT_SECONDS)
-        return min(int(self._owed), records, ROWS)
-
-    def take(self, table: Table, count: int, encoder: RecordEncoder) -> None:
+    def take(self, table: Table, encoder: RecordEncoder, run_seconds: float) -> None:
+        """Take as many of the table's records as are due."""
+        self._records += self.passed
+        self._owed += self.passed * _share(self._records, _RECENT_SECONDS, run_seconds)
+        count, self.passed = min(int(self._owed), len(table), ROWS), 0
+        self._owed %= 1
+        if not count or set(encoder.inputs).isdisjoint(table.names):  # as when a learner reads bits
+            return
         if count < len(table):  # at random within each stretch, since a fixed step could meet one sensor every time
             table = table.take(((np.arange(count) + self._random.random(count)) * (len(table) / count)).astype(int))
         codes = encoder.encode_many(table).indices
@@ -51,10 +52,11 @@ class Sample:
         numbers[~given] = np.nan
         places = (self._taken + np.arange(count)) % ROWS
         self.codes[places], self.given[places], self.recent[places] = codes, given, numbers
-        kept = numbers[self._random.random(count) < self._share(self._taken, _LASTING_SECONDS)]
+        kept = numbers[self._random.random(count) < _share(self._taken, _LASTING_SECONDS, run_seconds)]
         self.lasting[(self._kept + np.arange(len(kept))) % ROWS] = kept
-        self._taken, self._kept, self._owed = self._taken + count, self._kept + len(kept), self._owed - count
+        self._taken, self._kept = self._taken + count, self._kept + len(kept)
 
-    def _share(self, rows_so_far: int, seconds: float) -> float:
-        """The share of rows that fills a ring in `seconds`, or in a quarter of a younger run."""
-        return ROWS / max(ROWS, rows_so_far * min(1 / 4, seconds / max(1, self._seconds)))
+
+def _share(rows_so_far: int, seconds: float, run_seconds: float) -> float:
+    """The share of rows that fills a ring in `seconds`, or in a quarter of a younger run."""
+    return ROWS / max(ROWS, rows_so_far * min(1 / 4, seconds / max(1, run_seconds)))

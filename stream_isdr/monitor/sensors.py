@@ -13,46 +13,65 @@ from stream_isdr.values import as_numbers
 MOST_NAMED = 50
 
 _REGULAR_REPORTS, _MISSED_REPORTS, _RETIRED_SECONDS = 5, 5, 7 * 86400
-_GAP_FADING = 0.9  # so that one outage does not excuse the next
+_REMEMBERED_GAPS, _SWAYS = 20, 20
 _ROWS_AT_ONCE, _MOST_SERIES = 128, 100_000
 _LIVELY_CHANGES, _STILL_READINGS, _STILLER_THAN_EVER = 50, 60, 10
 
 
 class Silence:
-    """A sensor is silent once it has missed several of its own usual reports.
+    """A sensor is silent once it has missed several of its usual reports, and many more if they are irregular.
 
-    Batches only add their keys to a set. All the rest waits for `sweep`, whose cost depends on the number of keys.
+    Batches only add their keys to a set, and a very fast stream's are mostly passed over. Time counts only as far as
+    it was listened to.
     """
 
     def __init__(self, limit: int, least_seconds: float) -> None:
         self._least_seconds = least_seconds
         self._heard: set[str | None] = set()
+        self._records = self.passed_over = 0
+        self._now, self._all_heard_since = 0.0, 0.0
         self._forget(limit)
 
     def _forget(self, limit: int) -> None:
         self._keys = KeyTable(limit)
-        self._sensors = np.zeros(0, [("last", float), ("gap", float), ("reports", int)])
+        self._sensors = np.zeros(0, [("last", float), ("gap", float), ("sway", float), ("reports", int)])
 
     def hear(self, keys: Sequence[str | None]) -> None:
+        self._records += len(keys)
         if len(self._heard) <= self._keys.limit:
             self._heard.update(keys)
 
-    def sweep(self, now: float) -> list[str]:
-        heard, self._heard = list(self._heard), set()
+    def sweep(self, seconds: float) -> list[str]:
+        """The silent sensors, `seconds` after the last sweep."""
+        self._now += seconds * (1 - self.passed_over / max(1, self._records + self.passed_over))
+        if self.passed_over:
+            self._all_heard_since = self._now
+        heard, self._heard, self._records, self.passed_over = list(self._heard), set(), 0, 0
         if len(heard) > self._keys.limit:  # some went unheard, so nothing can be said of any
             self._forget(self._keys.limit)
             return []
+        self._learn_gaps(heard)
+        last, gap, sway, reports = (self._sensors[column] for column in ("last", "gap", "sway", "reports"))
+        sway = np.where(last <= self._all_heard_since, np.maximum(sway, gap), sway)  # heard by chance: irregular
+        patience = _MISSED_REPORTS * gap + _SWAYS * sway * (1 + _REMEMBERED_GAPS / reports)
+        quiet = self._now - last
+        silent = (reports >= _REGULAR_REPORTS) & (quiet > np.maximum(patience, self._least_seconds))
+        found = set(np.flatnonzero(silent & (quiet < _RETIRED_SECONDS)).tolist())
+        return [key or "(no key)" for key, slot in self._keys.slots.items() if slot in found] if found else []
+
+    def _learn_gaps(self, heard: list[str | None]) -> None:
+        """Running means of each sensor's gap between reports, and of how far a gap sways from that mean."""
         slots, statuses = self._keys.assign(heard)
         self._sensors.resize(self._keys.capacity, refcheck=False)
-        last, gap, reports = (self._sensors[column] for column in ("last", "gap", "reports"))
-        known = statuses == KNOWN
-        gap[slots] = known * np.maximum(now - last[slots], gap[slots] * _GAP_FADING)
-        last[slots], reports[slots] = now, known * reports[slots] + 1
-        quiet = now - last
-        silent = (reports >= _REGULAR_REPORTS) & (quiet > np.maximum(_MISSED_REPORTS * gap, self._least_seconds))
-        found = set(np.flatnonzero(silent & (quiet < _RETIRED_SECONDS)).tolist())
-        keys = [key for key, slot in self._keys.slots.items() if slot in found] if found else []
-        return [key or "(no key)" for key in keys]
+        self._sensors[slots[statuses != KNOWN]] = (self._now, 0, 0, 0)
+        sensors = self._sensors[slots]
+        surprise = self._now - sensors["last"] - sensors["gap"]
+        weight = 1 / sensors["reports"].clip(1, _REMEMBERED_GAPS)
+        sensors["gap"] += weight * surprise
+        sensors["sway"] += weight * (abs(surprise) - sensors["sway"]) * (sensors["reports"] > 1)
+        sensors["last"] = self._now
+        sensors["reports"] += 1
+        self._sensors[slots] = sensors
 
 
 class Stillness:

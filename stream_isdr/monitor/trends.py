@@ -2,33 +2,28 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from statistics import median
 
-_SHARE_OF_TIME = 0.003  # for each of the five paced jobs
-_MOST_SAVED_UP = 0.02
-_RECENT_SECONDS, _RECENT_RECORDS = 30, 1000
+_SAVED_UP_SECONDS = 10
+_RECENT_SECONDS, _RECENT_RECORDS = 15, 1000
 _POINTS_FOR_A_TREND = 30
 
 
 class Pace:
-    """Lets a job run only as often as keeps it to a small share of the time, whatever it costs."""
+    """Lets a job run only as often as keeps it to a share of the time, whatever it costs. Run it inside `with`."""
 
-    def __init__(self, clock: Callable[[], float]) -> None:
-        self._clock, self._due = clock, -math.inf
+    def __init__(self, clock: Callable[[], float], share: float = 0.002) -> None:
+        self._clock, self._share = clock, share
+        self.due_at = clock()
+        self.cores = 1.0  # less in a container that has only part of one
 
-    @property
-    def due(self) -> bool:
-        return self._clock() >= self._due
+    def __enter__(self) -> None:
+        self._began = time.thread_time()
 
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        began = time.thread_time()
-        yield
-        now = self._clock()
-        since = now if self._due == -math.inf else max(self._due, now - _MOST_SAVED_UP / _SHARE_OF_TIME)
-        self._due = since + (time.thread_time() - began) / _SHARE_OF_TIME
+    def __exit__(self, *_: object) -> None:
+        unused_since = max(self.due_at, self._clock() - _SAVED_UP_SECONDS)  # so that a burst after a lull is seen whole
+        self.due_at = unused_since + (time.thread_time() - self._began) / (self._share * self.cores)
 
 
 class Recent:

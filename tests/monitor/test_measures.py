@@ -130,7 +130,21 @@ def test_more_keys_than_the_cap_are_not_taken_for_silent():
     for now in range(40):
         silence.hear([f"{now}-{number}" for number in range(200 * (now > 10))])
         silence.hear(["regular"])
-        assert silence.sweep(now) == []
+        assert silence.sweep(seconds=1) == []
+
+
+@pytest.mark.parametrize("regular", [False, True], ids=["irregular", "regular, and then mostly passed over"])
+def test_only_the_sensor_that_stops_is_called_silent(regular):
+    random, silence, found = np.random.default_rng(0), Silence(limit=1000, least_seconds=60), set()
+    keys = np.array([f"s{number}" for number in range(1000)])
+    for step in range(1500):
+        reporting = (np.arange(1000) + step) % 5 == 0 if regular else random.random(1000) < 0.1
+        reporting[7] &= step < 500
+        heard = reporting & (random.random(1000) < 0.2) if regular and step > 100 else reporting
+        silence.hear(keys[heard].tolist())
+        silence.passed_over += reporting.sum() - heard.sum()
+        found.update(silence.sweep(seconds=30))
+    assert found == {"s7"}
 
 
 def test_costly_work_is_done_less_often(monkeypatch):
@@ -138,10 +152,10 @@ def test_costly_work_is_done_less_often(monkeypatch):
     monkeypatch.setattr("time.thread_time", lambda: spent[0])
     pace = Pace(lambda: now[0])
     for now[0] in range(10_000):
-        if pace.due:
-            with pace.turn():
+        if now[0] >= pace.due_at:
+            with pace:
                 spent[0] += 0.1
-    assert 0.002 < spent[0] / now[0] < 0.004
+    assert spent[0] / now[0] == pytest.approx(0.002, rel=0.1)
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_markup_and_escapes_in_names_and_keys_stay_text(start, browser, task):
         run.send({"id": [MARKUP] * 500, name: readings, **({MARKUP: readings} if step > 2 else {})})
     run.send(seconds=100)
     browser.get(run.monitor.url)
-    assert f"1 silent: {SPELLED}" in text_of(browser) and text_of(browser).count(SPELLED) >= 3
+    assert f"1 sensor is silent: {SPELLED}" in text_of(browser) and text_of(browser).count(SPELLED) >= 3
     assert browser.title == f"isdr {task}" and not browser.find_elements("tag name", "img")
     assert "\x1b" not in run.get("/metrics").text and run.metric("healthy") == 1
     assert SPELLED in [event["subject"] for event in run.events()]
