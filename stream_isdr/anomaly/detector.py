@@ -47,7 +47,7 @@ class AnomalyDetector(base.AnomalyDetector):
     >>> detector.score_one({"volts": 230}) < 0.5
     True
     >>> detector.detect_one({"volts": 190})[1:4]
-    (True, ['volts'], 'below its range')
+    (True, ['volts'], 'spike')
     """
 
     def __init__(

@@ -23,7 +23,8 @@ LIMITS = np.dtype(
     align=True,
 )
 
-_MARGINS = (0.75, 0.25)  # in usual steps; they keep the ever rarer records of plain noise from alerting
+# Both in usual steps. Plain noise will fill such a span sooner or later, so a narrower range is taken as unfinished.
+_MARGINS, _NOISE_SPANS = (0.75, 0.2), (7.0, 2.5)
 _SHORTEST_FLAT = 16
 
 
@@ -56,8 +57,9 @@ def observe_limits(limits: Struct, value: float, resolution: float, ratios: Floa
 def _margin(limits: Struct, track: int, span: float) -> float:
     """How far beyond the range is unusual. Records mean less in a series that keeps setting them by drifting."""
     doubt = 1 + (3 * limits.creep[track]) ** 4
+    unfinished = max(_NOISE_SPANS[track] * limits.step - span, 0.0) / 2
     one_more_notch = min(1.5 * limits.least_step, span / 2)
-    return max(_MARGINS[track] * limits.step * doubt, one_more_notch)
+    return max(_MARGINS[track] * limits.step * doubt + unfinished, one_more_notch)
 
 
 @compiled

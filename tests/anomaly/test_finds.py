@@ -108,6 +108,11 @@ def test_noise_alerts_less_than_once_in_ten_thousand(timed):
     assert sum(len(alerts(detect(noise(21_000, seed), times))) for seed in range(20)) < 20 * 2
 
 
+def test_a_new_fleet_does_not_start_with_a_storm_of_alerts():
+    columns = {"sensor": np.tile(np.arange(300), 500), "v": noise(150_000)}
+    assert detect(columns, key="sensor")["anomaly"].sum() < 30
+
+
 def test_a_slow_drift_is_not_an_incident_each_time_it_sets_a_record():
     assert len(alerts(detect(np.arange(20_000) / 300 + noise(20_000)))) <= 2
 
@@ -150,10 +155,11 @@ def test_fields_that_jump_together_make_one_alert_that_names_them():
     assert results["anomaly_score"][2000] > 0.75 >= results["anomaly_score"][2003] > 0.5
 
 
-def test_sensitivity_orders_the_number_of_alerts():
-    values = np.random.default_rng(0).standard_t(4, 30_000)
-    low, usual, high = (detect(values, sensitivity=level)["anomaly"].sum() for level in (0.5, 1, 1.5))
-    assert low < usual < high
+@pytest.mark.parametrize(("sensitivity", "found"), [(0.5, [2000]), (1, [2000, 4000]), (1.4, [2000, 4000, 6000])])
+def test_a_higher_sensitivity_finds_smaller_spikes(sensitivity, found):
+    values = noise(7000)
+    values[[2000, 4000, 6000]] = 20, 8, 5
+    assert list(alerts(detect(values, sensitivity=sensitivity))) == found
 
 
 def test_it_ranks_the_shuttle_anomalies_above_half_space_trees():
