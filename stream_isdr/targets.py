@@ -83,7 +83,7 @@ class PeriodicTarget(Target):
 
     def _decode(self, rows: Floats) -> Floats:
         turns = np.array([math.atan2(sine, cosine) for sine, cosine in rows.tolist()]) / math.tau
-        return turns * self.period % self.period % self.period  # the first remainder can round up to the period
+        return np.mod(turns * self.period % self.period, self.period)  # the first remainder can round up to it
 
 
 class ClassTarget(Target):

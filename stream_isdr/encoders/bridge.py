@@ -1,18 +1,18 @@
 """What a record encoder hands to river models."""
 
-from abc import abstractmethod
 from math import sqrt
-from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, cast
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, cast, get_args
 
 import numpy as np
 from river import base as river
 from river.compose import Pipeline
 
 from stream_isdr.encoders.codebook import remember
+from stream_isdr.errors import ConfigError
 from stream_isdr.frames import as_record
 from stream_isdr.positions import CATEGORY, NUMBER, PATTERN, UNANCHORED, Part, hash_codes, parts_of
-from stream_isdr.sdr import SDR, Indices
-from stream_isdr.settings import convert
+from stream_isdr.sdr import Indices
+from stream_isdr.settings import suggest
 
 if TYPE_CHECKING:
     from stream_isdr.encoders.record import RecordEncoder
@@ -44,7 +44,11 @@ class Features:
     """
 
     def __init__(self, encoder: "RecordEncoder", style: str, energy_bits: int | None = None) -> None:
-        self.style, self.energy_bits = convert(style, Style, "features"), energy_bits or encoder.set_bits  # type: ignore[arg-type]
+        if style not in get_args(Style):
+            raise ConfigError(
+                f"features: unknown style {style!r}; {suggest(str(style), [*get_args(Style), 'numbers'])}"
+            )
+        self.style, self.energy_bits = style, energy_bits or encoder.set_bits
         self._parts = parts_of(encoder) if style not in ("bits", "dense") else []
         self._value = sqrt(min(1.0, _ENERGY / max(1, self.energy_bits)))
         self._zeros = dict.fromkeys(range(encoder.size if style == "dense" else 0), 0.0)
@@ -100,37 +104,31 @@ def _is_run(code: Any) -> bool:
 class RiverBridge(river.Transformer):
     """The river side of `RecordEncoder`. Its `features` option is the style of what `transform_one` returns."""
 
-    ready: bool
     features: str
-    fields: dict[str, Any]
     energy_bits: int | None = None  # see `Features`
     _features: Features | None = None
-    _reads_history = False
-    _just_learned: tuple[dict[Any, Any], SDR] | None = None
-
-    @abstractmethod
-    def update(self, record: Any) -> None: ...
-
-    @abstractmethod
-    def encode(self, record: Any) -> SDR: ...
+    _just_learned: tuple[dict[Any, Any], dict[Any, float]] | None = None
 
     def learn_one(self, x: dict[Any, Any]) -> None:
+        encoder = cast("RecordEncoder", self)
         # A pipeline transforms a record again after learning it, when a delta would already be measured from itself.
-        if self.ready and self._prepared() and self._reads_history:
-            self._just_learned = (x, self.encode(x))
-        self.update(x)
+        if encoder.reads_history:
+            self._just_learned = (dict(x), self._transform(x))
+        encoder.update(x)
 
     def transform_one(self, x: dict[Any, Any]) -> dict[Any, Any]:
-        if not self.ready:
-            return {}
         learned, self._just_learned = self._just_learned, None
-        return self._prepared()((learned[1] if learned and learned[0] is x else self.encode(x)).indices)
+        return learned[1] if learned and learned[0] == x else self._transform(x)
 
-    def _prepared(self) -> Features:
+    def _transform(self, x: dict[Any, Any]) -> dict[Any, float]:
+        encoder = cast("RecordEncoder", self)
+        if not encoder.ready:
+            return {}
+        if self.features == "numbers":
+            return encoder.numbers(x)
         if self._features is None or self._features.style != self.features:
-            self._features = Features(cast("RecordEncoder", self), self.features, self.energy_bits)
-            self._reads_history = any(field.reads_history for field in self.fields.values())
-        return self._features
+            self._features = Features(encoder, self.features, self.energy_bits)
+        return self._features(encoder.encode(x).indices)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return *self.__reduce__(), {"energy_bits": self.energy_bits}

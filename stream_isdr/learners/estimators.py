@@ -7,7 +7,9 @@ from typing import Any, Self
 
 import msgspec
 import numpy as np
+from narwhals.dependencies import is_into_dataframe
 from river import base as river
+from river.utils.dataframe import into_frame, to_native_frame, to_native_series
 
 from stream_isdr.atomic import write_atomically
 from stream_isdr.encoders.record import RecordEncoder
@@ -66,15 +68,15 @@ class _Learner(river.Estimator):
         """The same as `learn_one` for each row of a data frame, 2-D array, dict of columns or list of records."""
         self._learn_many(X, y, predicts=False)
 
-    def predict_learn_many(self, X: Any, y: Any) -> Array:
+    def predict_learn_many(self, X: Any, y: Any) -> Any:
         """The same as `predict_one` and then `learn_one` for each row in turn, at the cost of learning alone."""
-        return self._decode(self._learn_many(X, y, predicts=True))
+        return _like(X, self._decode(self._learn_many(X, y, predicts=True)))
 
-    def predict_many(self, X: Any) -> Array:
-        """The same as `predict_one` for each row."""
+    def predict_many(self, X: Any) -> Any:
+        """The same as `predict_one` for each row: a series for a data frame, and otherwise an array."""
         encoder, models = self._current()
         bits = self._rows(X if isinstance(X, SDRBatch) else encoder.encode_many(X))
-        return self._decode(self._answers(models, bits))
+        return _like(X, self._decode(self._answers(models, bits)))
 
     def _learn_many(self, X: Any, y: Any, predicts: bool) -> Array:
         X, y = X if isinstance(X, SDRBatch) else as_table(X, self.encoder.inputs), as_column(y)
@@ -200,6 +202,13 @@ class _Learner(river.Estimator):
         return self._loads, (self._dumps(),)
 
 
+def _like(X: Any, predictions: Array) -> Any:
+    if not is_into_dataframe(X):
+        return predictions
+    values = predictions.tolist() if predictions.dtype == object else predictions
+    return to_native_series(values, name="prediction", like=into_frame(X))
+
+
 def _refuse_bits(x: Any) -> None:
     if isinstance(x, SDR | SDRBatch):
         raise ConfigError("encoder: to learn from bits, give the encoder that made them, as from RecordEncoder.load")
@@ -246,7 +255,7 @@ class Classifier(_Learner, river.Classifier):
         odds = models[0].probabilities(self._row(x, encoder)) if models else []
         return dict(zip(self._classes.classes, odds, strict=False))
 
-    def predict_proba_many(self, X: Any) -> Array:
+    def predict_proba_many(self, X: Any) -> Any:
         """A row for each record, and a column for each of `classes`."""
         encoder, models = self._current()
         bits = self._rows(X if isinstance(X, SDRBatch) else encoder.encode_many(X))
@@ -254,7 +263,7 @@ class Classifier(_Learner, river.Classifier):
         for row in range(len(bits) if models else 0):
             known = models[0].probabilities(bits[row : row + 1])
             odds[row, : len(known)] = known
-        return odds
+        return to_native_frame(odds, like=into_frame(X), columns=self.classes) if is_into_dataframe(X) else odds
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"classes": plain(self.classes)}
@@ -268,7 +277,8 @@ class Regressor(_Learner, river.Regressor):
     """Predicts a number at any scale from raw records; with a `period`, an angle or another quantity that wraps round.
 
     >>> model = Regressor()
-    >>> model.learn_many([{"flow": step * 7 % 40} for step in range(1000)], [step * 7 % 40 * 1e6 for step in range(1000)])
+    >>> flows = [step * 7 % 40 for step in range(1000)]
+    >>> model.learn_many({"flow": flows}, [flow * 1e6 for flow in flows])
     >>> round(model.predict_one({"flow": 25}) / 1e6)
     25
     """
@@ -287,7 +297,7 @@ class Regressor(_Learner, river.Regressor):
         return self._codec.encode_many(y)
 
     def _decode(self, answers: Array) -> Array:
-        return np.nan_to_num(self._codec.decode_many(answers))
+        return np.nan_to_num(np.asarray(self._codec.decode_many(answers)))
 
     def predict_one(self, x: Any) -> float:
         """0 before anything was learned, as is usual in river."""

@@ -9,14 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_isdr.learners.compiled import Array, kernel, mix
+from stream_isdr.learners.compiled import Array, inlined, kernel, mix
 from stream_isdr.learners.reading import NOWHERE, Reader
 from stream_isdr.positions import CATEGORY
 
 PART, LOW, HIGH, CHILD = range(4)  # of a branch; points from LOW to HIGH go to the second of its two children
 NEWEST = LOW  # of a leaf, which has no child: the row of its newest record
+_LEAF = 8  # a node with no more records is not split
 _VOTERS = 8  # from each leaf
 _SAMPLE = 48  # records on which a split is judged
+_FADING = 0.9  # of the parts' gains, with each new tree
+_LEAST_RELEVANCE = 0.1
+_UNIT = 1 << 20  # distances are added up as integers, which the compiler may do in any order
 
 
 class Forest(NamedTuple):
@@ -29,14 +33,14 @@ class Forest(NamedTuple):
     scales: Array  # by part: the most that two points count as apart (1 for categories), and the weight of each step
     leaves: Array  # where the last record fell
     voters: Array  # the rows found there, each with its share of the vote and its distance
-    work: Array
-    counts: Array
+    work: Array  # for growing a tree: its rows, spare room, and where each node's rows start and stop
+    counts: Array  # for judging a split: by side and class
 
 
 def new_forest(reader: Reader, outputs: int, trees: int, rows: int) -> Forest:
     parts = len(reader.parts)
     spans = np.where(reader.parts["kind"] == CATEGORY, 1, reader.parts["span"].clip(2))
-    nodes = np.zeros((trees, rows, 4), np.int32)
+    nodes = np.zeros((trees, rows // 2, 4), np.int32)
     nodes[:, 0, NEWEST] = -1
     return Forest(
         points=np.zeros((rows, parts), np.int32),
@@ -45,12 +49,17 @@ def new_forest(reader: Reader, outputs: int, trees: int, rows: int) -> Forest:
         older=np.zeros((trees, rows), np.int16),
         gains=np.zeros((2, parts)),
         relevance=np.ones(parts),
-        scales=np.array([spans, 65536 // spans], np.int32),
+        scales=np.array([spans, _UNIT // spans], np.int64),
         leaves=np.zeros(trees, np.int64),
         voters=np.zeros((trees * _VOTERS, 3)),
         work=np.zeros((4, rows), np.int16),
         counts=np.zeros((2, outputs), np.int64),
     )
+
+
+@inlined
+def _between(low: int, point: int, high: int) -> int:
+    return int((low <= point) & (point <= high))
 
 
 @kernel
@@ -65,14 +74,14 @@ def find_voters(forest: Forest, reader: Reader, learned: int) -> int:
         for tree in range(trees):
             node = forest.nodes[tree, leaves[tree]]
             value, is_branch = point[node[PART]], node[CHILD] > 0
-            child = node[CHILD] + ((node[LOW] <= value) & (value <= node[HIGH]))
+            child = node[CHILD] + _between(node[LOW], value, node[HIGH])
             leaves[tree] = child if is_branch else leaves[tree]
             moving |= is_branch
     count, mask = 0, len(forest.points) - 1
     for tree in range(trees):
         first, row, age = count, forest.nodes[tree, leaves[tree], NEWEST], -1
         # A row that has been overwritten since it was linked shows by being younger than the one before.
-        while row >= 0 and count - first < 8.0 and (learned - 1 - row) & mask > age:
+        while row >= 0 and count - first < _VOTERS and (learned - 1 - row) & mask > age:
             age = (learned - 1 - row) & mask
             forest.voters[count, 0], forest.voters[count, 2] = row, distance(forest, reader, row)
             count, row = count + 1, forest.older[tree, row]
@@ -81,18 +90,17 @@ def find_voters(forest: Forest, reader: Reader, learned: int) -> int:
     return count
 
 
-@kernel
+@inlined
 def distance(forest: Forest, reader: Reader, row: int) -> float:
+    """From the record to a remembered one: the mean over the parts, in ranges, weighted by relevance."""
     total = 0
     for number in range(len(reader.point)):
-        total += (
-            min(abs(forest.points[row, number] - reader.point[number]), forest.scales[0, number])
-            * forest.scales[1, number]
-        )
-    return total / 65536 / len(reader.point)
+        apart = abs(np.int64(forest.points[row, number]) - reader.point[number])
+        total += min(apart, forest.scales[0, number]) * forest.scales[1, number]
+    return total / _UNIT / max(1, len(reader.point))
 
 
-@kernel
+@inlined
 def remember(forest: Forest, reader: Reader, learned: int, target: float, error: float) -> None:
     """Put the record in the leaves that `find_voters` found."""
     row = learned & len(forest.points) - 1
@@ -115,9 +123,9 @@ def regrow(forest: Forest, reader: Reader, tree: int, learned: int, classes: boo
     while number < count:
         node, start, stop = nodes[number], starts[number], stops[number]
         middle = start
-        if stop - start > 4.0 and count + 2 <= len(nodes):
-            if _choose_split(forest, reader, node, start, stop, mix(learned, number), classes):
-                middle = _partition(forest, node, start, stop)
+        may_split = stop - start > _LEAF and count + 2 <= len(nodes)
+        if may_split and _choose_split(forest, reader, node, start, stop, mix(learned, number), classes):
+            middle = _partition(forest, node, start, stop)
         if start < middle < stop:
             node[CHILD] = count
             starts[count], stops[count], starts[count + 1], stops[count + 1] = start, middle, middle, stop
@@ -127,18 +135,18 @@ def regrow(forest: Forest, reader: Reader, tree: int, learned: int, classes: boo
             for index in range(start, stop):
                 forest.older[tree, rows[index]] = rows[index + 1] if index + 1 < stop else -1
         number += 1
-    _weigh_parts(forest, reader)
+    _weigh_parts(forest)
 
 
-@kernel
+@inlined
 def _partition(forest: Forest, node: Array, start: int, stop: int) -> int:
-    rows, spare, middle, moved = forest.work[0], forest.work[1], start + 0, 0
+    rows, spare, middle, moved = forest.work[0], forest.work[1], start, 0
     part, low, high = node[PART], node[LOW], node[HIGH]
     for index in range(start, stop):
         row = rows[middle] = spare[moved] = rows[index]
-        inside = (low <= forest.points[row, part]) & (forest.points[row, part] <= high)
+        inside = _between(low, forest.points[row, part], high)
         moved += inside
-        middle += not inside
+        middle += 1 - inside
     for index in range(moved):
         rows[middle + index] = spare[index]
     return middle
@@ -153,8 +161,8 @@ def _choose_split(forest: Forest, reader: Reader, node: Array, start: int, stop:
         index += 1
     if index == stop or parts == 0:
         return False
-    best, stride = -1.0, 1 + (stop - start) // int(48.0)
-    for attempt in range(int(3.0) + int(0.15 * math.sqrt(parts * min(stop - start, 256)))):
+    best, stride = -1.0, 1 + (stop - start) // _SAMPLE
+    for attempt in range(3 + int(0.15 * math.sqrt(parts * min(stop - start, 256)))):
         draw = mix(seed, attempt)
         part, rival = (draw & 0xFFFFFF) * parts >> 24, (draw >> 24) * parts >> 24
         if attempt & 1 and forest.relevance[rival] > forest.relevance[part]:
@@ -162,7 +170,7 @@ def _choose_split(forest: Forest, reader: Reader, node: Array, start: int, stop:
         draw = mix(draw, 0)
         low = forest.points[rows[start + ((draw & 0xFFFF) * (stop - start) >> 16)], part]
         high = forest.points[rows[start + ((draw >> 16 & 0xFFFF) * (stop - start) >> 16)], part]
-        if forest.scales[0, part] == 1:
+        if forest.scales[0, part] == 1 and draw >> 47:  # one category against the rest, or else a random half
             high = low
         else:
             low, high = NOWHERE, min(low, high) + (abs(high - low) * (draw >> 32) >> 16)
@@ -170,7 +178,7 @@ def _choose_split(forest: Forest, reader: Reader, node: Array, start: int, stop:
             gain, chance = _gini_gain(forest, part, low, high, start, stop, stride)
         else:
             gain, chance = _variance_gain(forest, part, low, high, start, stop, stride)
-        if gain >= 0 and stop - start >= 16.0:
+        if gain >= 0 and stop - start >= 2 * _LEAF:
             forest.gains[0, part] += (gain - chance) * stride
             forest.gains[1, part] += 1
         if gain > best:
@@ -178,7 +186,7 @@ def _choose_split(forest: Forest, reader: Reader, node: Array, start: int, stop:
     return best >= 0
 
 
-@kernel
+@inlined
 def _variance_gain(
     forest: Forest, part: int, low: int, high: int, start: int, stop: int, stride: int
 ) -> tuple[float, float]:
@@ -188,10 +196,7 @@ def _variance_gain(
     total = total_inside = squares = 0.0
     for index in range(start, stop, stride):
         row = forest.work[0, index]
-        target, goes = (
-            forest.targets[row, 0] - origin,
-            (low <= forest.points[row, part]) & (forest.points[row, part] <= high),
-        )
+        target, goes = forest.targets[row, 0] - origin, _between(low, forest.points[row, part], high)
         count, inside = count + 1, inside + goes
         total, total_inside, squares = total + target, total_inside + goes * target, squares + target * target
     if not 0 < inside < count:
@@ -200,7 +205,7 @@ def _variance_gain(
     return gain, (squares - total * total / count) / (count - 1)
 
 
-@kernel
+@inlined
 def _gini_gain(
     forest: Forest, part: int, low: int, high: int, start: int, stop: int, stride: int
 ) -> tuple[float, float]:
@@ -208,7 +213,7 @@ def _gini_gain(
     count = inside = squares = squares_inside = squares_outside = 0
     for index in range(start, stop, stride):
         row = forest.work[0, index]
-        goes = np.int64((low <= forest.points[row, part]) & (forest.points[row, part] <= high))
+        goes = _between(low, forest.points[row, part], high)
         counts[goes, int(forest.targets[row, 0])] += 1
         count, inside = count + 1, inside + goes
     for index in range(min(count, counts.shape[1])):  # over the classes or over the records, whichever are fewer
@@ -223,17 +228,15 @@ def _gini_gain(
     return max(gain, 0.0), (count - squares / count) / (count - 1)
 
 
-@kernel
-def _weigh_parts(forest: Forest, reader: Reader) -> None:
+@inlined
+def _weigh_parts(forest: Forest) -> None:
     relevance, gains, total = forest.relevance, forest.gains, 0.0
     for part in range(len(relevance)):
         relevance[part] = math.sqrt(max(gains[0, part], 0.0) / (gains[1, part] + 3))
         total += relevance[part]
-        gains[0, part] *= 0.9
-        gains[1, part] *= 0.9
+        gains[0, part] *= _FADING
+        gains[1, part] *= _FADING
     for part in range(len(relevance)):
         share = relevance[part] * len(relevance) / total if total else 1.0
-        relevance[part] = 0.1 + (1 - 0.1) * share
-        forest.scales[1, part] = (
-            relevance[part] * 65536 / forest.scales[0, part] * (0.5 if forest.scales[0, part] == 1 else 1)
-        )
+        relevance[part] = _LEAST_RELEVANCE + (1 - _LEAST_RELEVANCE) * share
+        forest.scales[1, part] = relevance[part] * _UNIT / forest.scales[0, part]

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_isdr.learners.compiled import Array, kalman_gain, kernel
+from stream_isdr.learners.compiled import Array, inlined, kalman_gain, kernel
 from stream_isdr.learners.reading import Reader
 
 _BLOCK = 64  # inputs whose covariance is kept together; blocks keep the cost linear in the fields
+_FIRST_VARIANCE, _DRIFT = 10.0, 6e-6  # of a weight, at first and added with each record
+_REACH = 3.0  # how far a trend is followed, in multiples of the largest input so far
 
 
 class Linear(NamedTuple):
@@ -21,15 +23,15 @@ class Linear(NamedTuple):
 def new_linear(parts: int, outputs: int) -> Linear:
     count = parts + 1
     block = min(count, _BLOCK)
-    covariance = np.tile(np.eye(block) * 10.0, (-(-count // block), 1, 1))
+    covariance = np.tile(np.eye(block) * _FIRST_VARIANCE, (-(-count // block), 1, 1))
     covariance[0, 0, 0] = 100
     return Linear(np.zeros((outputs, count)), covariance, np.ones(count), np.ones(count), np.zeros(count))
 
 
-@kernel
+@inlined
 def add_scores(linear: Linear, reader: Reader, outputs: int, by_value: bool, scores: Array) -> None:
     for number in range(len(reader.cells)):
-        cell, limit = reader.cells[number], 3.0 * linear.reach[number + 1]
+        cell, limit = reader.cells[number], _REACH * linear.reach[number + 1]
         value = cell.value if by_value or cell.value == 0 else 2 * cell.position - 1
         linear.inputs[number + 1] = min(max(value, -limit), limit)  # a wild reading must not give a wild answer
     for output in range(outputs):
@@ -40,7 +42,7 @@ def add_scores(linear: Linear, reader: Reader, outputs: int, by_value: bool, sco
 
 
 @kernel
-def correct(linear: Linear, errors: Array, outputs: int, noise: float, drift: float) -> None:
+def correct(linear: Linear, errors: Array, outputs: int, noise: float) -> None:
     """All outputs share one covariance, so each costs only its weights."""
     inputs, block, blocks = linear.inputs, linear.covariance.shape[1], len(linear.covariance)
     odds = 0.0
@@ -52,8 +54,8 @@ def correct(linear: Linear, errors: Array, outputs: int, noise: float, drift: fl
         for index in range(start, start + count):
             taken += linear.gain[index] * inputs[index]
             linear.reach[index] = max(linear.reach[index], abs(inputs[index]))
-            if covariance[index - start, index - start] < 10.0:
-                covariance[index - start, index - start] += drift / linear.reach[index] ** 2
+            if covariance[index - start, index - start] < _FIRST_VARIANCE:
+                covariance[index - start, index - start] += _DRIFT / linear.reach[index] ** 2
         # Blocks share one error, each in proportion to its own uncertainty.
         rest = max(1 - taken, 1e-12)
         odds += taken / rest

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from stream_isdr.learners import ensemble
+from stream_isdr.learners import classification, ensemble, mixing, regression
 from stream_isdr.learners.compiled import Array
 from stream_isdr.learners.forest import new_forest
 from stream_isdr.learners.linear import new_linear
@@ -21,7 +21,7 @@ _MOST_CLASSES_NOTED = 32  # beyond, a note would take more room than is sensible
 _LEARNED = {
     "linear": ("weights", "covariance", "reach"),
     "forest": ("points", "targets", "nodes", "older", "gains", "relevance", "scales"),
-    "mixer": ("weights", "covariance", "visits", "totals"),
+    "mixer": ("weights", "covariance", "visits", "profiles", "totals"),
 }
 
 
@@ -47,31 +47,32 @@ class Model(Protocol):
 class BuiltInModel:
     """The ensemble's arrays. Their size is set by `slots`, the parts and the classes, however long the stream."""
 
-    def __init__(self, reader: Reader, classes: bool, slots: int = FULL_SLOTS) -> None:
-        self.reader, self.classes = reader, classes
-        self.tiles = Tiles(np.zeros((slots, 4)))
-        self._histories = np.zeros(1, ensemble.HISTORY)
-        self._allocate(2 if classes else 1)
+    def __init__(self, reader: Reader, classifies: bool, slots: int = FULL_SLOTS) -> None:
+        self.reader, self.classifies = reader, classifies
+        self.tiles = Tiles(np.zeros((slots, 4)), np.zeros(len(reader.parts), np.int64))
+        self._histories = np.zeros(1, mixing.HISTORY)
+        self._allocate(2 if classifies else 1)
 
     def _allocate(self, outputs: int) -> None:
         parts, rows = len(self.reader.parts), min(max(len(self.tiles.table) // 8, 64), 2048)
         self._room = outputs
         self.linear = new_linear(parts, outputs)
         self.forest = new_forest(self.reader, outputs, trees=8 if rows > 256 else 4, rows=rows)
-        self.mixer = ensemble.new_mixer(parts, outputs, self.classes)
-        self._arguments = (self.reader, self.tiles, self.linear, self.forest, self.mixer, self.classes)
+        kind = classification if self.classifies else regression
+        self.mixer = mixing.new_mixer(parts, outputs, kind.FIRST_WEIGHTS, kind.FIRST_VARIANCES)
+        self._arguments = (self.reader, self.tiles, self.linear, self.forest, self.mixer, self.classifies)
 
     def run(self, bits: Array, targets: Array, owners: Array = NO_OWNERS, note: bytes = b"") -> Array:
-        if self.classes and len(targets):
+        if self.classifies and len(targets):
             highest = targets[0] if len(targets) == 1 else np.fmax.reduce(targets)
             if highest >= self._room:
                 self._adopt(dict(self._learned()), 1 << int(highest).bit_length())
         if len(owners):
             highest = np.maximum(owners, ~owners).max()
             if highest >= len(self._histories):
-                self._histories = _overlaid(np.zeros(2 * highest, ensemble.HISTORY), self._histories)
+                self._histories = _overlaid(np.zeros(2 * highest, mixing.HISTORY), self._histories)
         answers = np.zeros((len(bits), 2))
-        earlier = np.frombuffer(bytearray(note)).reshape(ensemble.EXPERTS + 1, -1) if note else _NO_OPINIONS
+        earlier = np.frombuffer(bytearray(note)).reshape(mixing.EXPERTS + 1, -1) if note else _NO_OPINIONS
         ensemble.run(*self._arguments, bits, targets, self._histories, owners, earlier, answers)
         return answers
 
@@ -97,24 +98,28 @@ class BuiltInModel:
 
     def state(self) -> dict[str, Any]:
         table, outputs = self.tiles.table, int(self.mixer.totals["outputs"][0])
-        used = table[:, 2] + table[:, 3] > 0
-        used |= (table[:, 0] != 0) | (table[:, 1] != 0)
+        used = (table != 0).view(np.uint32)[:, 0] != 0
         histories = self._histories.view(np.float64).reshape(len(self._histories), -1)
         return dict(self._learned()) | {
             "mixer.totals": self.mixer.totals.view(np.int64),
             # Room that was made ahead of need depends on the batches, so it is left out.
             "linear.weights": self.linear.weights[: max(outputs, 1)],
+            "mixer.profiles": self.mixer.profiles[: 1 + outputs],
             "histories": histories[: 1 + np.flatnonzero(histories.any(axis=1)).max(initial=0)],
+            "generations": self.tiles.generations,
             "slots": len(table),
             "used_slots": np.packbits(used),
             "table": table[used],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.tiles = Tiles(np.zeros((state["slots"], 4)))
+        known = state["generations"]
+        generations = _overlaid(np.full(len(self.reader.parts), known.max(initial=0) + 1), known)
+        self.tiles = Tiles(np.zeros((state["slots"], 4)), generations)
         self.tiles.table[np.unpackbits(state["used_slots"]).view(bool)] = state["table"]
-        self._histories = state["histories"].copy().view(ensemble.HISTORY).reshape(-1)
-        self._adopt(state, max(len(state["linear.weights"]), 1 + self.classes))
+        self._histories = state["histories"].copy().view(mixing.HISTORY).reshape(-1)
+        self._adopt(state, max(len(state["linear.weights"]), 1 + self.classifies))
+        self.forest.scales[1, len(known) :] = 0  # the remembered records do not have the appended fields
 
 
 def _overlaid(large: Array, small: Array) -> Array:

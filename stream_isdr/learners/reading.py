@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_isdr.encoders.record import RecordEncoder
-from stream_isdr.learners.compiled import Array, Struct, kernel, mix
+from stream_isdr.learners.compiled import Array, Struct, inlined, mix
 from stream_isdr.positions import CATEGORY, HASH_BASE, NUMBER, PATTERN, Part, parts_of
 
 NOWHERE = -(2**30)  # the point of a number whose position is unknown
@@ -39,7 +39,7 @@ def reader_for(encoder: RecordEncoder) -> Reader:
     return Reader(np.array(rows, PART), atlas, np.zeros(len(parts), CELL), np.zeros(len(parts), np.int32), features)
 
 
-@kernel
+@inlined
 def read(reader: Reader, bits: Array) -> None:
     for number in range(len(reader.parts)):
         part, cell = reader.parts[number], reader.cells[number]
@@ -57,7 +57,7 @@ def read(reader: Reader, bits: Array) -> None:
             reader.point[number] = bucket
 
 
-@kernel
+@inlined
 def _start_of_run(part: Struct, bits: Array) -> int:
     first, last = part.first_column, part.first_column + part.set_bits - 1
     low, high = bits[first] - part.first_bit, bits[last] - part.first_bit
@@ -70,7 +70,7 @@ def _start_of_run(part: Struct, bits: Array) -> int:
     return NOWHERE
 
 
-@kernel
+@inlined
 def _look_up(atlas: Array, start: int, stop: int, code: int) -> int:
     low, count = start, stop - start
     while count > 1:
@@ -80,7 +80,7 @@ def _look_up(atlas: Array, start: int, stop: int, code: int) -> int:
     return atlas[low, 1] if count and atlas[low, 0] == code else NOWHERE
 
 
-@kernel
+@inlined
 def _from_middle(bucket: int, span: int, doubling: int) -> float:
     """The distance from the middle of the range, in half ranges. See `WideningBuckets`."""
     offset = bucket - span / 2

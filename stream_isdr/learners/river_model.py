@@ -6,6 +6,7 @@ import inspect
 import math
 import os
 import pickle
+from collections import defaultdict
 from collections.abc import Mapping
 from importlib import import_module
 from importlib.util import find_spec
@@ -29,7 +30,7 @@ _PLAIN_PACKAGES = ("river.linear_model.", "river.optim.")
 
 
 def build(name: str, arguments: Mapping[str, Any], seed: int, path: str = "learn.model") -> Any:
-    """An instance of a river class. An argument that is a table with a `type` is built likewise, as for an optimizer."""
+    """An instance of a river class. An argument that is a table with a `type`, as for an optimizer, is one too."""
     kind, built = _class_named(name, path), {}
     for key, value in arguments.items():
         nested = isinstance(value, Mapping) and isinstance(value.get("type"), str)
@@ -75,7 +76,7 @@ def secret(model_name: str) -> bytes:
 
 
 class RiverModel:
-    """Fulfils `Model`. A binary classifier learns the second class as `True`; any other learns the classes as they are."""
+    """Fulfils `Model`. A binary classifier learns the second class as `True`; others learn classes as they are."""
 
     def __init__(self, estimator: Any, features: Features, classes: ClassTarget | None) -> None:
         self.estimator, self._features, self._classes = estimator, features, classes
@@ -128,11 +129,13 @@ class RiverModel:
 
 
 def _as_data(thing: Any) -> Any:
-    """The numbers within a model, as nested [kind, names, values]; its classes come from the settings, never from here."""
+    """The numbers within a model, as nested [kind, names, values]. Its classes come from the settings alone."""
     if isinstance(thing, dict | VectorDict):
         items = thing.to_dict() if isinstance(thing, VectorDict) else thing
         values = [value if type(value) is float else _as_data(value) for value in items.values()]
-        return ["vector" if isinstance(thing, VectorDict) else "dict", list(items), values]
+        return [type(thing).__name__, list(items), values]
+    if isinstance(thing, np.ndarray) and not thing.flags.c_contiguous:  # the order decides how sums are rounded
+        return ["transposed", [], thing.T]
     if isinstance(thing, river.Base):
         own = {name: value for name, value in getattr(thing, "__dict__", {}).items() if not inspect.ismethod(value)}
         own = {name: value for name, value in own.items() if not isinstance(value, optim.losses.Loss)}
@@ -145,14 +148,15 @@ def _filled(fresh: Any, data: Any) -> Any:
     if not isinstance(data, list):
         return data
     kind, names, values = data
-    if kind == "vector":
-        return VectorDict(dict(zip(names, values, strict=True)))
+    if kind == "transposed":
+        return values.T
     if kind == "object":
         vars(fresh).update(
             {name: _filled(vars(fresh).get(name), value) for name, value in zip(names, values, strict=True)}
         )
         return fresh
-    fresh = {} if fresh is None else fresh
+    if fresh is None:  # optimizers make these on their first step
+        fresh = VectorDict() if kind == "VectorDict" else defaultdict(float)
     for name, value in zip(names, values, strict=True):
         fresh[name] = _filled(fresh[name], value) if isinstance(value, list) else value
     return fresh

@@ -101,7 +101,7 @@ class Bank:
                 model.restore(model_state)
 
     def export(self, slot: int) -> Any:
-        """A learner with its encoder; for a river model, a pipeline, or the two for a periodic target's sine and cosine."""
+        """A learner with its encoder. For a river model, a pipeline; or two, for a sine and a cosine."""
         models = self._models.get(slot) or self._new_models(slot)
         encoder = deepcopy(self._encoder)
         if self._estimator is None:

@@ -91,4 +91,6 @@ def _two_classes(settings: LearnSettings, cells: list[Any], text: bool) -> list[
             f"learn.model: {settings.model} tells two classes apart, and the first records have {len(by_name)}; "
             "choose one for many, such as linear_model.SoftmaxRegression"
         )
+    if len(by_name) == 1:  # a positive class must not take the negative one's place
+        by_name |= {"false": False} if "true" in by_name else {"0": 0} if "1" in by_name else {}
     return [by_name[name] for name in sorted(by_name)]

@@ -57,6 +57,9 @@ def check(config: Config) -> None:
     if len(set(kinds.values())) > 1:
         raise ConfigError(", but ".join(f"{name} means {kind}" for name, kind in kinds.items()))
     kafka = all((url or "").startswith("kafka://") for url in (config.source, config.sink))
-    if settings.model and (config.state or config.group or kafka):
-        if not river_model.is_plain(settings.estimator(config)):
-            river_model.secret(settings.model)
+    if (
+        settings.model
+        and (config.state or config.group or kafka)
+        and not river_model.is_plain(settings.estimator(config))
+    ):
+        river_model.secret(settings.model)

@@ -1,0 +1,122 @@
+"""Weighing the experts' opinions, with weights of its own for each situation that a record can be in."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_isdr.learners.compiled import Array, Struct, inlined, kalman_gain, kernel
+from stream_isdr.learners.reading import Reader
+
+# The rows of the opinions, after the two tile models'. Those from LAST on repeat what a key's last targets were.
+LINEAR, LEAVES, NEAREST, LEAVES_AGAIN, OTHER, LAST, RECENT, LAST_ERROR, STEADY_ERROR, EXPERTS = range(2, 12)
+# RETURNED: a field is back where the stream has long been away from, so only the steady tiles still know the answer.
+# JUMPED: the record does not follow on from the last one learned, so the last targets say little.
+USUAL, RETURNED, JUMPED, SITUATIONS = range(4)
+
+TOTALS = np.dtype(
+    [(name, np.int64) for name in ("learned", "outputs", "trees_grown", "next_growth")]
+    + [("usual_step", np.float64)]  # from one record to the next
+    # Of a numeric target. Errors and spread are mean absolute ones.
+    + [(name, np.float64) for name in ("origin", "mean", "spread", "error", "peak_error", "line_error")]
+)
+# What one key's targets have been of late, and how many of its records have gone without one.
+HISTORY = np.dtype(
+    [(name, np.float64) for name in ("count", "wait", "usual_wait", "last", "before", "earlier")]
+    + [(name, np.float64) for name in ("error", "line_error", "steady_error")]
+)
+
+_ZONES = 32  # quarters of a range: eight below it, its own four, and twenty above
+_MEMORY = 50  # records, for what is usual
+
+
+class Mixer(NamedTuple):
+    weights: Array  # by situation and expert
+    covariance: Array  # by situation
+    visits: Array  # by part and zone: how many records were learned there, and about when the last few were
+    profiles: Array  # see `profiles`
+    totals: Array  # one TOTALS
+    scores: Array  # the opinions, by expert and output; one more row holds their situation
+    work: Array
+
+
+def new_mixer(parts: int, outputs: int, weights: Array, variances: Array) -> Mixer:
+    return Mixer(
+        weights=weights.copy(),
+        covariance=np.tile(np.diag(variances), (SITUATIONS, 1, 1)),
+        visits=np.zeros((parts, _ZONES, 2), np.int64),
+        profiles=np.zeros((1 + outputs, parts if outputs > 1 else 0, 3)),
+        totals=np.zeros(1, TOTALS),
+        scores=np.zeros((EXPERTS + 1, outputs)),
+        work=np.zeros((2, max(EXPERTS, outputs))),
+    )
+
+
+@inlined
+def _zone(position: float) -> int:
+    return min(max(math.floor(position * 3.999) + 8, 0), _ZONES - 1)
+
+
+@inlined
+def situation(reader: Reader, mixer: Mixer, step: float) -> int:
+    totals = mixer.totals[0]
+    for number in range(len(reader.cells)):
+        position, visits = reader.cells[number].position, mixer.visits[number]
+        if not math.isnan(position):
+            zone, edge = _zone(position), _zone(min(max(position, 0.0), 1.0))
+            count, last = visits[zone, 0], visits[zone, 1]
+            if abs(zone - edge) == 1 and 16 * count < visits[edge, 0]:  # the tail of what lay within the range
+                count, last = visits[edge, 0], max(last, visits[edge, 1])
+            if count >= 20 and totals.learned - last > _MEMORY + 30 * last / count:  # many times its usual gap
+                return RETURNED
+    return JUMPED if step > 4 * totals.usual_step + 0.01 else USUAL
+
+
+@inlined
+def is_recent(history: Struct) -> bool:
+    """Whether the key has last targets, and its labels have not stopped."""
+    return history.count > 0 and history.wait <= 4 * history.usual_wait + 2  # type: ignore[no-any-return]
+
+
+@inlined
+def count_record(reader: Reader, mixer: Mixer, history: Struct, target: float, step: float) -> None:
+    totals = mixer.totals[0]
+    if totals.learned:
+        totals.usual_step += (step - totals.usual_step) / min(totals.learned, _MEMORY)
+    totals.learned += 1
+    for number in range(len(reader.cells)):
+        position = reader.cells[number].position
+        if not math.isnan(position):
+            visits = mixer.visits[number, _zone(position)]
+            visits[0] += 1
+            visits[1] += (totals.learned - visits[1]) // min(visits[0], 4)  # a stray visit does not renew a zone
+    if not history.count:
+        history.last = history.before = target
+    history.last, history.before, history.earlier = target, history.last, history.before
+    history.count += 1
+    history.usual_wait += (history.wait - history.usual_wait) / min(history.count, _MEMORY)
+    history.wait = 0.0
+
+
+@inlined
+def weigh_voters(voters: Array, count: int, softening: float) -> tuple[float, float]:
+    """Turn the voters' distances into weights. Returns the sums of their shares and of those weights."""
+    nearest, shares, weights = math.inf, 0.0, 0.0
+    for voter in range(count):
+        nearest = min(nearest, voters[voter, 2])
+    for voter in range(count):
+        closeness = (nearest + softening) / (voters[voter, 2] + softening)
+        voters[voter, 2] = weight = (closeness * closeness) * (closeness * closeness)
+        shares, weights = shares + voters[voter, 1], weights + weight
+    return shares, weights
+
+
+@kernel
+def correct(mixer: Mixer, situation: int, error: float, noise: float, drift: float) -> None:
+    """A Kalman step for the inputs in `work[1]`."""
+    covariance, gain = mixer.covariance[situation], mixer.work[0]
+    kalman_gain(covariance, mixer.work[1], EXPERTS, noise, gain)
+    for expert in range(EXPERTS):
+        mixer.weights[situation, expert] += gain[expert] * error
+        if covariance[expert, expert] < 1:  # an expert that never speaks must not become ever less certain
+            covariance[expert, expert] += drift

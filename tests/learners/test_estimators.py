@@ -1,0 +1,156 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from river import checks, datasets
+
+from stream_isdr import SDR, Classifier, ConfigError, DataError, RecordEncoder, Regressor, StateError
+from stream_isdr.state.format import dumps
+from tests.learners.streams import mixed_records, rmse
+
+KINDS = pytest.mark.parametrize(
+    ("make", "target"),
+    [(Classifier, "kind"), (Regressor, "y"), (lambda encoder=None: Regressor(encoder, period=2), "y")],
+    ids=["classes", "numbers", "periodic"],
+)
+
+
+def stream(target, count=900):
+    records = mixed_records(count)
+    return [{name: record[name] for name in ("a", "b", "site")} for record in records], [r[target] for r in records]
+
+
+def calibrated(X):
+    return RecordEncoder().calibrate(X[:500] if isinstance(X, list | np.ndarray) else X)
+
+
+@KINDS
+def test_batches_equal_single_calls_through_the_warm_up(make, target):
+    (X, y), single, batched, expected = stream(target), make(), make(), []
+    y[100] = y[700] = None
+    for record, label in zip(X, y, strict=True):
+        expected.append(single.predict_one(record))
+        single.learn_one(record, label)
+    first, rest = batched.predict_learn_many(X[:77], y[:77]), batched.predict_learn_many(pd.DataFrame(X[77:]), y[77:])
+    assert [*first, *rest] == expected
+    silent = make()
+    silent.learn_many(X, y)
+    assert dumps(single.state()) == dumps(batched.state()) == dumps(silent.state())
+    assert batched.predict_many(X[:50]).tolist() == [single.predict_one(record) for record in X[:50]]
+    assert dumps(single.state()) == dumps(silent.state()), "predicting changed the state"
+
+
+@KINDS
+@pytest.mark.parametrize("learned", [0, 60, 700])
+def test_a_saved_learner_goes_on_exactly(make, target, learned, tmp_path):
+    (X, y), model = stream(target), make(RecordEncoder(warm_up=100))
+    model.learn_many(X[:learned], y[:learned])
+    model.save(tmp_path / "model")
+    copies = type(model).load(tmp_path / "model"), pickle.loads(pickle.dumps(model))
+    expected = model.predict_learn_many(X[learned:], y[learned:]).tolist()
+    for copy in copies:
+        assert copy.predict_learn_many(X[learned:], y[learned:]).tolist() == expected
+
+
+def test_records_of_the_warm_up_are_learned_once_it_ends():
+    X, y = stream("y")
+    warmed, ready = Regressor(), Regressor(calibrated(X))
+    warmed.learn_many(X, y)
+    ready.learn_many(X, y)
+    assert dumps(warmed.state()) == dumps(ready.state())
+
+
+@pytest.mark.parametrize(
+    ("dataset", "best_of_river"),
+    [(datasets.Bananas, 0.880), (datasets.Phishing, 0.904), (datasets.ImageSegments, 0.935)],
+)
+def test_accuracy_is_above_rivers_best(dataset, best_of_river):
+    X, y = map(list, zip(*dataset(), strict=True))
+    assert np.mean(Classifier(calibrated(X)).predict_learn_many(X, y) == np.array(y, object)) > best_of_river
+
+
+def test_probabilities_cover_the_classes_and_are_honest():
+    random = np.random.default_rng(0)
+    X = random.uniform(size=(6000, 1))
+    model = Classifier(calibrated(X))
+    model.learn_many(X, random.uniform(size=6000) < X[:, 0])
+    odds = model.predict_proba_many(X[:300])
+    assert np.allclose(odds.sum(axis=1), 1)
+    assert abs(odds[:, model.classes.index(True)] - X[:300, 0]).mean() < 0.05
+    assert model.predict_proba_one(X[0]) == dict(zip(model.classes, odds[0], strict=True))
+
+
+def test_a_thousand_classes():
+    numbers = np.random.default_rng(0).integers(1000, size=8000)
+    X = {"product": [f"p{number}" for number in numbers]}
+    assert np.mean((Classifier(calibrated(X)).predict_learn_many(X, numbers) == numbers)[-1000:]) > 0.8
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0), (1e9, 0), (1, 1e9), (1e-100, 0), (1e100, 0)])
+def test_the_targets_scale_makes_no_difference(scale, offset):
+    X, y = stream("y")
+    plain = Regressor(calibrated(X)).predict_learn_many(X, y)
+    scaled = Regressor(calibrated(X)).predict_learn_many(X, np.array(y) * scale + offset)
+    assert rmse((scaled[1:] - offset) / scale, y[1:]) == pytest.approx(rmse(plain[1:], y[1:]), rel=0.05)
+
+
+def test_a_trend_is_followed_far_beyond_the_range():
+    X = np.random.default_rng(0).normal(size=(3000, 3)) * np.geomspace(1, 1000, 3000)[:, None]
+    y = X @ [3, -2, 1]
+    assert rmse(Regressor(calibrated(X)).predict_learn_many(X, y)[-200:], y[-200:]) < 0.02 * y[-200:].std()
+
+
+def test_wild_values_do_no_lasting_harm():
+    X = np.random.default_rng(0).uniform(size=(3000, 2))
+    y = X.sum(axis=1)
+    X[1000], y[1500], y[1600], y[1700] = (1e300, -1e12), 1e30, np.inf, 1e300
+    assert rmse(Regressor(calibrated(X)).predict_learn_many(X, y)[2000:], y[2000:]) < 0.01
+
+
+def test_a_field_that_was_zero_throughout_the_warm_up_is_learned():
+    x = np.concatenate([np.zeros(600), np.random.default_rng(0).uniform(10, 50, 4000)])
+    assert rmse(Regressor().predict_learn_many({"x": x}, np.sqrt(x))[-500:], np.sqrt(x[-500:])) < 0.02
+
+
+def test_an_angle_is_better_learned_as_sine_and_cosine():
+    random = np.random.default_rng(0)
+    X = random.uniform(-40, 40, (3000, 1))
+    angles = (X[:, 0] + random.normal(0, 5, 3000)) % 360
+    near_north = (abs(X[:, 0]) < 8) & (np.arange(3000) > 1000)
+
+    def error(period):
+        apart = (Regressor(calibrated(X), period).predict_learn_many(X, angles) - angles) % 360
+        return np.minimum(apart, 360 - apart)[near_north].mean()
+
+    assert error(360) < 5 < 25 < error(None)
+
+
+def test_memory_levels_off():
+    random, sizes = np.random.default_rng(0), []
+    model = Regressor()
+    for _ in range(4):
+        X = random.uniform(size=(10_000, 3))
+        model.learn_many(X, X.sum(axis=1))
+        sizes.append(len(dumps(model.state())))
+    assert sizes[-1] < 1.1 * sizes[1] < 400_000
+
+
+def test_mistakes_are_named(tmp_path):
+    X, y = stream("y", 50)
+    with pytest.raises(DataError, match="each of the 50 records, got 49"):
+        Regressor().learn_many(X, y[1:])
+    with pytest.raises(ConfigError, match="the encoder that made them"):
+        Regressor().learn_one(SDR.from_indices([1], 10), 1)
+    with pytest.raises(DataError, match="got 1 of 10"):
+        Regressor(calibrated(X)).predict_one(SDR.from_indices([1], 10))
+    with pytest.raises(ConfigError, match="period"):
+        Regressor(period=0)
+    Regressor().save(tmp_path / "model")
+    with pytest.raises(StateError, match="not a saved Classifier"):
+        Classifier.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("kind", [Classifier, Regressor])
+def test_rivers_own_checks(kind):
+    checks.check_estimator(kind(RecordEncoder(warm_up=20)))
