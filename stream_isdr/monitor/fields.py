@@ -52,7 +52,7 @@ class FieldWatch:
             input=printable(field.reads(name)[0]),
             size=field.size,
             set_bits=field.set_bits,
-            false_match_odds=_false_match_odds(field),
+            false_match_odds=max(_odds(*part) for part in field.parts),
             range=bounds if ranged else None,
             clips=getattr(field, "clip", False),
             missing=totals["missing", name],
@@ -73,19 +73,15 @@ def _spread(field: Encoder, numbers: Floats) -> Spread | None:
     if not (len(ascending) and isinstance(field, ScalarEncoder)):
         return None
     buckets = field.buckets.of_many(ascending)[0].astype(float)
-    trim, median = len(ascending) // 100, float(ascending[len(ascending) // 2])
+    trim = len(ascending) // 100
     steps = np.diff(buckets)[ascending[1:] != ascending[:-1]]
-    low, high = field.minimum, field.maximum
+    last = field.lanes.size - field.set_bits  # the bucket of the maximum
     return Spread(
         buckets=float(buckets[-1 - trim] - buckets[trim] + 1),
         different=len(steps) + 1,
         isolated_share=int(np.count_nonzero(steps >= field.set_bits)) / max(1, len(steps)),
-        drift=None if low is None or high is None else (median - low) / (high - low) - 0.5,
+        drift=None if field.minimum is None else float(buckets[len(buckets) // 2]) / last - 0.5,
     )
-
-
-def _false_match_odds(field: Encoder) -> float | None:
-    return None if getattr(field, "clip", False) else _odds(field.lanes.size, field.lanes.set_bits)
 
 
 @cache

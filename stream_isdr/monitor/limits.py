@@ -113,6 +113,8 @@ def _of_field(field: FieldHealth) -> Iterator[Finding]:
         problem = f"{percent(beyond)} of recent values of {name} lie beyond its range of {low} to {high}"
         far = field.clips or not spread or abs(spread.drift or 0) > 1 or spread.buckets > 3 * field.size
         yield Finding("beyond_range", name, problem + " and are clipped" * field.clips, afresh, beyond > most and far)
+        if beyond > most and far:
+            return  # the remedy for the rest is the same
     lasting = field.lasting_spread
     if spread and lasting and (buckets := max(spread.buckets, lasting.buckets)) <= 6 and lasting.different >= 50:
         problem = f"{name} is too coarse: {lasting.different} different values span only {buckets:.0f} of its buckets"

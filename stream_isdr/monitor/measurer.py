@@ -123,9 +123,8 @@ class Measurer:
         else:
             silence.passed_over += len(batch.keys)
 
-    def measure(self, resources: Resources) -> Snapshot:
+    def measure(self, source: SourceStatus, resources: Resources) -> Snapshot:
         now, pipeline = self._clock(), self._pipeline
-        source = pipeline.source.status()
         elapsed = now - self._history[-1].clock if self._history else 0
         self._count(elapsed)
         keys = [len(each.task.keys) for each in self._held.values() if each.task and each.task.keys is not None]

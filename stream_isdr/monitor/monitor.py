@@ -18,7 +18,7 @@ from stream_isdr.monitor.snapshot import Snapshot
 from stream_isdr.monitor.status import status_for
 from stream_isdr.monitor.summary import summary
 from stream_isdr.monitor.wording import duration
-from stream_isdr.pipeline.contracts import Batch
+from stream_isdr.pipeline.contracts import Batch, SourceStatus
 from stream_isdr.table import Table
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Monitor:
                 self._writer.open()
                 opened.callback(self._writer.close)
             if self.url:
-                self._measure()
+                self._measure(SourceStatus())  # the source is not open yet
                 log.info("monitoring at %s", self.url)
             self._opened = opened.pop_all()
 
@@ -82,7 +82,7 @@ class Monitor:
     def tick(self) -> None:
         now = self._clock()
         if now >= self._measure_at:
-            self._status.show(self._measure())
+            self._status.show(self._measure(self._pipeline.source.status()))
             self._measure_at = self._clock() + self._settings.interval_seconds
         if now >= self._check_memory_at and self.snapshot:
             self._check_memory(self.snapshot)
@@ -110,8 +110,8 @@ class Monitor:
 
         return Host(self._settings.memory_limit_mib)
 
-    def _measure(self) -> Snapshot:
-        snapshot = self._measurer.measure(self._host.read())
+    def _measure(self, source: SourceStatus) -> Snapshot:
+        snapshot = self._measurer.measure(source, self._host.read())
         events = self._warnings.update(findings(snapshot, self.config), snapshot.clock)
         log_events(events)
         if self._writer:
@@ -125,5 +125,7 @@ class Monitor:
             self._saved_at = self._pipeline.ledger.committed_at
             self._host.note_save()
         if self._host.memory()[1] >= STOP_AT_MEMORY_SHARE * snapshot.resources.memory_limit:
-            finding = memory_finding(self._measure().resources, self.config)
-            self._pipeline.stop(IsdrError(f"stopped before running out of memory: {finding}"))
+            latest = self._measure(self._pipeline.source.status())
+            saved = "" if latest.checkpoint_age is None else ", with its state saved"
+            finding = memory_finding(latest.resources, self.config)
+            self._pipeline.stop(IsdrError(f"stopped before running out of memory{saved}: {finding}"))

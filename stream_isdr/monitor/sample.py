@@ -22,13 +22,16 @@ class Sample:
     def __init__(self, encoder: RecordEncoder) -> None:
         fields = encoder.fields.items()
         self.inputs = {
-            column: field.reads(name)[0] for column, (name, field) in enumerate(fields) if type(field) is ScalarEncoder
+            column: field.reads(name)[0]
+            for column, (name, field) in enumerate(fields)
+            if isinstance(field, ScalarEncoder) and not field.reads_history
         }
         self.codes = np.zeros((ROWS, encoder.set_bits), np.int32)
         self.first_columns = np.cumsum([0, *(field.set_bits for _, field in fields)])
         self.given = np.zeros((ROWS, len(fields)), bool)
         self.recent, self.lasting = np.full((2, ROWS, len(fields)), np.nan)
         self._missing = encoder.encode({}).indices
+        self._repeatable = [not field.reads_history for _, field in fields]  # others would now give other codes
         self._random = np.random.default_rng(0)
         self.passed = 0  # records since the last call of `take`, its own included
         self._records = self._taken = self._kept = 0
@@ -45,7 +48,7 @@ class Sample:
         if count < len(table):  # at random within each stretch, since a fixed step could meet one sensor every time
             table = table.take(((np.arange(count) + self._random.random(count)) * (len(table) / count)).astype(int))
         codes = encoder.encode_many(table).indices
-        given = np.logical_or.reduceat(codes != self._missing, self.first_columns[:-1], axis=1)
+        given = np.logical_or.reduceat(codes != self._missing, self.first_columns[:-1], axis=1) & self._repeatable
         numbers = np.full(given.shape, np.nan)
         for column, path in self.inputs.items():
             numbers[:, column] = as_numbers(table[path])

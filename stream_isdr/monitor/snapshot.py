@@ -47,7 +47,7 @@ class FieldHealth(NamedTuple):
     input: str
     size: int
     set_bits: int
-    false_match_odds: float | None
+    false_match_odds: float
     range: tuple[float, float] | None
     clips: bool
     missing: int

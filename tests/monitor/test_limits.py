@@ -10,8 +10,6 @@ from stream_isdr.monitor.host import Host
 from stream_isdr.pipeline.contracts import Reject, SourceStatus
 from tests.monitor.running import RANGE
 
-MIB = 1 << 20
-
 
 @pytest.fixture
 def cross(caplog):
@@ -234,7 +232,9 @@ def test_near_the_memory_limit_the_run_saves_its_state_and_stops(start, containe
     run = start(**settings)
     values(run)()
     container(1.05)
-    with pytest.raises(IsdrError, match=r"stopped before running out of memory: .* by the container's limit"):
+    with pytest.raises(
+        IsdrError, match=r"stopped before running out of memory, with its state saved: .* by the container's limit"
+    ):
         values(run)()
     container(3)
     again = start(**settings)

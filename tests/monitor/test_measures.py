@@ -2,13 +2,17 @@ import numpy as np
 import pytest
 from river import datasets
 
+from stream_isdr.encoders.registry import BUILT_IN
 from stream_isdr.monitor.events import Warnings
 from stream_isdr.monitor.host import Host
 from stream_isdr.monitor.sensors import Silence, named
 from stream_isdr.monitor.snapshot import Finding, Names
 from stream_isdr.monitor.trends import Pace
+from stream_isdr.pipeline.loop import Pipeline
+from stream_isdr.pipeline.memory import MemorySource
+from stream_isdr.state.format import dumps
 from stream_isdr.table import Table
-from tests.monitor.running import RANGE
+from tests.monitor.running import RANGE, Discard
 
 MIB = 1 << 20
 
@@ -62,6 +66,36 @@ def test_extreme_values_are_measured(start):
     for _ in range(5):
         run.send(dict.fromkeys("tu", [1.7e308, -1.7e308, 5e-324, np.inf, None, 1.7e308] * 100))
     assert run.metric("field_beyond_range_total", field="t") == 1500 and run.get().status == 200
+
+
+@pytest.mark.filterwarnings("ignore:the record is")
+def test_every_kind_of_encoder_is_measured_and_its_state_left_alone(start):
+    fields = {kind: {"type": kind, "input": "x"} for kind in ("scalar", "log", "quantile", "delta", "mixed")}
+    fields |= {kind: {"type": kind, "input": "word"} for kind in ("category", "one_hot", "frequency")}
+    fields |= {
+        "label": {"type": "label", "input": "word", "grow": True},
+        "ordinal": {"type": "ordinal", "input": "word", "categories": ["a", "b"]},
+        "periodic": {"type": "periodic", "input": "x", "period": 24},
+        "datetime": {"type": "datetime", "input": "at"},
+        "geo": {"type": "geo", "radius_metres": 500, "latitude": "x", "longitude": "x"},
+        "cross": {"type": "cross", "inputs": ["x", "word"]},
+    }
+    assert set(fields) == {kind.type for kind in BUILT_IN}
+    run, sent = start(fields=fields), []
+    for step in range(8):
+        x, words = run.random.uniform(1, 80, 500), run.random.choice(["a", "b", "c"], 500).tolist()
+        sent.append(
+            Table({"x": np.r_[x[1:], np.nan], "word": words, "at": 1.7e9 + 600 * (step * 500 + np.arange(500))})
+        )
+        run.send({name: sent[-1][name] for name in sent[-1].names}, seconds=30)
+    health = {field.name: field for field in run.snapshot.encoding.fields}
+    assert [name for name, field in health.items() if not field.bit_usage] == ["delta", "frequency", "label"]
+    assert health["geo"].missing == health["log"].missing == 8 and health["log"].buckets_per_bit > 0.5
+    assert list(run.warned) == ["width_budget"] and run.get().status == 200
+
+    unwatched = Pipeline(run.pipeline.config, MemorySource(Table.concatenate(sent).records()), Discard())
+    unwatched.run()
+    assert dumps(run.pipeline.partitions.state(0)) == dumps(unwatched.partitions.state(0))
 
 
 def test_counters_neither_fall_nor_jump_when_partitions_come_and_go(start):
