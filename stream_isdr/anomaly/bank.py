@@ -34,6 +34,7 @@ class Bank:
         # Row 0 stays empty, for keys that are scored but were never learned. Slot `n` has row `n + 1`.
         self._keys = np.zeros(1, kernel.KEY)
         self._places = np.zeros((1, 0), np.int32)
+        self.missing = np.zeros(0, np.int64)
         self._one_slot, self._one_status = np.zeros(1, np.int64), np.zeros(1, np.int8)
 
     def rows_of(self, keys: Sequence[str | None], learns: bool) -> tuple[Array, Array]:
@@ -55,7 +56,7 @@ class Bank:
         """Judge all the records, filling in `work.results` and `work.causes`."""
         if self.keys.capacity >= len(self._keys) or len(fields) > self._places.shape[1]:
             self._make_room(len(fields))
-        memory = (self._pool, self._books, self._keys, self._places)
+        memory = (self._pool, self._books, self._keys, self._places, self.missing)
         done, first_record = 0, self.keys.records - len(work.times)
         while True:
             done = kernel.run(*memory, fields, sensitivity, learns, first_record, *rows, *work, done)
@@ -67,6 +68,7 @@ class Bank:
     def _make_room(self, fields: int) -> None:
         rows = len(self._keys) if self.keys.capacity < len(self._keys) else self.keys.capacity * 5 // 4 + 1
         self._keys.resize(rows, refcheck=False)
+        self.missing = np.pad(self.missing, (0, fields - len(self.missing)))
         self._places = np.pad(self._places, ((0, rows - len(self._places)), (0, fields - self._places.shape[1])))
 
     def stuck(self) -> list[tuple[str | None, int]]:
@@ -85,6 +87,7 @@ class Bank:
             "books": self._books,
             "keys": dict(_columns(self._keys[:rows])),
             "places": self._places[:rows],
+            "missing": self.missing,
             "series": dict(_columns(self._pool[1 : self._books[USED]])),
         }
 
@@ -93,6 +96,7 @@ class Bank:
         self.keys.restore(state["key_table"])
         self._books = state["books"].copy()
         self._places = np.pad(state["places"], ((0, 0), (0, 1))).take(np.array(kept, np.intp), axis=1)
+        self.missing = np.append(state["missing"], 0).take(np.array(kept, np.intp))
         self._keys, self._pool = np.zeros(len(self._places), kernel.KEY), np.zeros(self._books[USED], SERIES)
         for array, saved in ((self._keys, state["keys"]), (self._pool[1:], state["series"])):
             for name, column in _columns(array):

@@ -11,6 +11,7 @@ from river import base
 from stream_isdr.anomaly.bank import Bank, Work
 from stream_isdr.anomaly.common import REASONS
 from stream_isdr.anomaly.fields import Fields
+from stream_isdr.anomaly.series import TEXT
 from stream_isdr.config import Keys
 from stream_isdr.encoders.base import rebuild
 from stream_isdr.errors import DataError, StateError
@@ -155,6 +156,11 @@ class AnomalyDetector(base.AnomalyDetector):
     def stuck(self) -> list[tuple[str | None, str]]:
         """The key and field of each series that has now stood still for much longer than it ever did."""
         return [(key, self.reader.watched[field].name) for key, field in self._bank.stuck()]
+
+    def missing(self) -> dict[str, int]:
+        """By numeric field, how many records had no usable value although their key has had one."""
+        counts = zip(self.reader.watched, self._bank.missing.tolist(), strict=False)
+        return {field.name: count for field, count in counts if count and field.kind != TEXT}
 
     def state(self) -> dict[str, Any]:
         """All that was learned, as plain data. Its arrays are live."""

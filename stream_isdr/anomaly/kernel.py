@@ -30,6 +30,7 @@ def run(
     books: Array,
     keys: Array,
     places: Array,
+    missing: Array,
     fields: Array,
     sensitivity: float,
     learns: bool,
@@ -47,6 +48,7 @@ def run(
 
     `values` has a column for each field in `columns`. `places` holds, by slot and field, the series' place in the
     pool; a field of text that has never changed needs none, and holds its negated category there instead.
+    `missing` counts, by field, the records that lack a value although their key has had one.
     """
     ratios = np.empty(SIGNALS)
     for row in range(start, len(slots)):
@@ -57,12 +59,15 @@ def run(
         if statuses[row] != KNOWN:
             release(pool, books, own_places)
             key.records, key.quiet, key.has_returned = 0, 0, statuses[row] == RETURNED
+        for number in range(len(fields) * learns):
+            missing[number] += own_places[number] != 0
         judged, squares, strongest, leading, result.leader = 0, 0.0, 0.0, 1.0, -1
         for column, number in enumerate(columns):
             value, field = values[row, column], fields[number]
             causes[row, column] = 0
             if not math.isfinite(value):
                 continue
+            missing[number] -= learns and own_places[number] != 0
             if field.kind == TEXT and field.has_twin and own_places[number - 1]:
                 continue  # among numbers, text only says that one is missing
             place = _find(pool, books, own_places, number, field.kind == TEXT, value, key.records, learns)

@@ -1,6 +1,7 @@
 """`isdr detect`."""
 
 import logging
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
@@ -20,6 +21,8 @@ from stream_isdr.tasks.base import Task, TaskStatus
 
 if TYPE_CHECKING:
     from stream_isdr.encoders.record import RecordEncoder
+
+_MOST_NAMED = 10
 
 _log = logging.getLogger(__name__)
 _reports: "WeakValueDictionary[int, Report]" = WeakValueDictionary()  # a run's partitions draw on one page
@@ -87,7 +90,8 @@ class DetectTask(Task):
 
     def status(self) -> TaskStatus:
         stuck = [field if key is None else f"{key}/{field}" for key, field in self._detector.stuck()]
-        return TaskStatus(counts=dict(self._counts), stuck=stuck)
+        worst = Counter(self._detector.missing()).most_common(_MOST_NAMED)
+        return TaskStatus(counts=self._counts | {f"missing values of {name}": n for name, n in worst}, stuck=stuck)
 
     def finish(self) -> None:
         if self._detector.keys.records and not self._counts["scored"]:

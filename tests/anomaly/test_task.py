@@ -49,6 +49,12 @@ def test_the_status_names_a_stuck_sensor():
     assert task.status().counts["alerts"] == sum(row["anomaly"] for row in rows)
 
 
+def test_missing_values_are_counted_only_for_keys_that_have_the_field():
+    records = [{"k": "a", "v": value} for value in (1, None, "n/a", -127, 2)] + [{"k": "a"}, {"k": "b"}]
+    _, task = run(records, key="k", fields={"v": {"type": "scalar", "missing": [-127]}})
+    assert task.status().counts["missing values of v"] == 4
+
+
 def test_the_target_and_ignored_fields_are_not_watched_and_it_says_so(caplog):
     rows, _ = run([{"y": value, "x": value} for value in noise(500)], target="y", calibration={"ignore": ["x"]})
     assert np.isnan([row["anomaly_score"] for row in rows]).all()
