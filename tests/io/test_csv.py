@@ -82,6 +82,14 @@ def test_a_first_row_that_could_be_either_asks(read, first):
     assert (len(read(content, header=True).records), len(read(content, header=False).records)) == (3, 4)
 
 
+def test_a_first_row_of_words_is_not_taken_for_units(read):
+    assert read("who,age\nann,unknown\nbob,4\ncy,9\n").column("who") == ["ann", "bob", "cy"]
+
+
+def test_a_damaged_first_line_is_rejected_and_not_dropped(read):
+    assert [reject.place for reject in read('"a,b\n1.5,7\n2.5,4\n').rejects] == [{"line": 1}]
+
+
 def test_one_column(read):
     assert read("value\n1,5\n2,25\n").column("value") == ["1.5", "2.25"]
     assert read("value\nbroken\n1\n2\n").column("value") == ["broken", "1", "2"]

@@ -117,6 +117,14 @@ def test_a_failed_run_leaves_the_earlier_result(name):
     assert (files(), Path(name).read_text()) == ([name], "earlier")
 
 
+def test_a_run_that_was_stopped_early_keeps_the_earlier_result_too():
+    Path("out.csv").write_text("earlier")
+    sink = write(opened("out.csv"), 1)
+    sink.interrupted = True
+    sink.close(True)
+    assert [Path(name).read_text() for name in files()] == ["line,bits\n1,1 10\n", "earlier"]
+
+
 def test_a_new_result_keeps_the_link_and_the_permissions():
     Path("real.jsonl").touch(0o600)
     Path("out.jsonl").symlink_to("real.jsonl")

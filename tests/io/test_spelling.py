@@ -104,7 +104,7 @@ def test_dates_that_could_be_either_ask(column):
 
 
 def test_a_short_year_could_be_first(column):
-    with pytest.raises(DataError, match="2024-01-15 or 2015-01-24|2015-01-24 or 2024-01-15"):
+    with pytest.raises(DataError, match="2015-01-24 or 2024-01-15"):
         column(["24/01/15"] * 2)
     assert column(["24/01/15"] * 2, date_order="year-first")[0] == "2024-01-15"
 

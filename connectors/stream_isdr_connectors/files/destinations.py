@@ -24,10 +24,11 @@ class Destination:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.begun = False  # whether it holds the start of this output already
+        self.complete = True  # false if the run was stopped before the end of its input
         self._file: BinaryIO | None = None
 
     def _open(self) -> BinaryIO:
-        return self.path.open("wb", buffering=0)
+        return self.path.open("ab", buffering=0)
 
     def write(self, data: bytes) -> None:
         self._file = self._file or self._open()
@@ -63,6 +64,12 @@ class _File(Destination):
                 finally:
                     os.close(folder)
             self._entry_synced = True
+
+    def _move_aside(self, why: str) -> None:
+        if self.path.exists() and self.path.stat().st_size:
+            names = (self.path.with_name(f"{self.path.name}.earlier{number or ''}") for number in count())
+            aside = self.path.rename(next(name for name in names if not name.exists()))
+            _log.warning("%s, so the earlier %s is kept as %s", why, self.path.name, aside)
 
     def _follow_rotation(self) -> None:
         """A file that was moved away or removed is begun again, as log rotation expects."""
@@ -108,6 +115,8 @@ class Replacement(_File):
             if succeeded and self.path.exists():
                 self._sync()  # or a power cut could leave neither result
             super().close(succeeded)
+            if succeeded and not self.complete and (self._partial or not self._file):
+                self._move_aside("the run was stopped early")
             if succeeded and self._partial:
                 self._partial.replace(self.path)
             elif succeeded and not self._file:
@@ -145,10 +154,7 @@ class Resumable(_File):
             return {"bytes": size, "digest": xxh3_64_hexdigest(head + file.read(min(size, _TAIL_BYTES)))}
 
     def _open(self) -> BinaryIO:
-        if self.path.exists() and self.path.stat().st_size:
-            names = (self.path.with_name(f"{self.path.name}.earlier{number or ''}") for number in count())
-            aside = self.path.rename(next(name for name in names if not name.exists()))
-            _log.warning("%s was not written with this state, and is kept as %s", self.path, aside.name)
+        self._move_aside("this state has no output there")
         return super()._open()
 
     def checkpoint(self) -> dict[str, Any]:
@@ -173,9 +179,6 @@ class Appended(_File):
                     if last >= 0:
                         break
                 self.begun = file.truncate(end) > 0
-
-    def _open(self) -> BinaryIO:
-        return self.path.open("ab", buffering=0)
 
     def checkpoint(self) -> None:
         self._sync()

@@ -42,7 +42,7 @@ class JsonReader:
             return None
         at_start = self._feed.line == 1 and not self._items
         batch = self._read_lines() if self._shape == _LINES else self._read_values()
-        if batch and at_start and len(batch.table) == 1 and self._shape != _ARRAY:
+        if batch and at_start and len(batch.table) == 1 and self._shape != _ARRAY and not self._form:
             self._refuse_wrapper(batch.table.names)
         return batch
 
@@ -52,7 +52,7 @@ class JsonReader:
         if feed.ended and not feed.buffer.strip() and (match := next(filter(None, map(_LISTED.match, names)), None)):
             raise DataError(
                 f"{feed.name} is one object with a list in {match[1]!r}: to read that list as the records, "
-                f"add --set input.records={match[1]}"
+                f"add --set input.records={match[1]}; to read it as one record, add --format json"
             )
 
     def _find_shape(self) -> str | None:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from statistics import fmean
 from typing import NamedTuple
 
@@ -56,7 +56,7 @@ def find_layout(lines: Sequence[str], settings: InputSettings) -> Layout:
     rows = _split(lines, delimiter)
     if not rows:
         return Layout(delimiter, [], [], len(lines), [])
-    if len(rows[0].cells) > MAX_FIELDS or len(rows[len(rows) // 2].cells) > MAX_FIELDS:
+    if max(len(row.cells) for row in rows) > MAX_FIELDS:
         raise DataError(f"it has more than the limit of {MAX_FIELDS:,} columns")
     head = _Head(rows)
     header = None if settings.header is False else head.find_header(bool(settings.header))
@@ -65,7 +65,12 @@ def find_layout(lines: Sequence[str], settings: InputSettings) -> Layout:
         names = [f"column_{number + 1}" for number in range(head.width_without_header)]
         if settings.header is None:
             notes.append(f"there is no header, so the columns are named column_1 to {names[-1]}")
-        return Layout(delimiter, names, [], head.first_full.first_line - 1, notes)
+        titles = takewhile(head.is_title, rows)
+        return Layout(delimiter, names, [], max([1 if hint else 0, *(row.last_line for row in titles)]), notes)
+    if len(header.cells) == 1 and re.search(r"[,;\t|~^]", header.cells[0]):
+        notes.append(
+            "it is read as one column: if it has more, remove the quotes around whole lines or pass --delimiter"
+        )
     last = head.last_of_header(header)
     if header is not rows[0] or last is not header:
         notes.append(f"the header is line {header.first_line}, and the data begins after line {last.last_line}")
@@ -100,7 +105,8 @@ def _find_delimiter(lines: Sequence[str]) -> str:
         if splits and (2 * sum(splits) > len(splits) or splits[0] or all(splits[-2:])):
             values = fmean(fmean(map(_is_value, cells[:_SAMPLE_COLUMNS])) for cells in rows[-20:])
             if delimiter != " " or (values > 0.5 and not scores):
-                scores[delimiter] = values, Counter(map(len, rows)).most_common(1)[0][1] / len(rows)
+                widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+                scores[delimiter] = values, max(widths.values()) / len(rows)
     best = max(scores, key=scores.__getitem__, default=NO_DELIMITER)
     # One column of decimal commas, or of dates with times.
     whole = [line.strip() for line in lines]
@@ -127,9 +133,9 @@ class _Head:
             for number, cells in enumerate(columns[:_SAMPLE_COLUMNS])
             if 2 * sum(map(_is_value, cells)) > len(cells)
         ]
-        self.first_full = next(row for row in rows if len(row.cells) >= self.width and not self._is_title(row))
+        self._first_full = next(row for row in rows if len(row.cells) >= self.width and not self.is_title(row))
 
-    def _is_title(self, row: _Row) -> bool:
+    def is_title(self, row: _Row) -> bool:
         return row.filled == 1 and len(self._used) > 2 and _is_word(row.cells[0]) and row is not self._rows[-1]
 
     def _is_data(self, row: _Row) -> bool:
@@ -160,8 +166,8 @@ class _Head:
                     header = row
             data_above += self._is_data(row)
         if header is not None or declared:
-            return header or self.first_full
-        return self._numbered_header(self.first_full)
+            return header or self._first_full
+        return self._numbered_header(self._first_full)
 
     def _is_better(self, row: _Row, above: _Row, header: _Row | None) -> bool:
         """Names may come after a row of groups, after comments, or after a block of notes and a blank line."""
@@ -187,12 +193,17 @@ class _Head:
         return None
 
     def last_of_header(self, header: _Row) -> _Row:
-        """Rows of units may follow the names: no values, and words above most columns that have them."""
+        """Rows of units may follow the names: no values, and their words stand mostly above the columns of values."""
         last = header
         for row in self._rows[self._rows.index(header) + 1 : -1][:3]:
             words = [row.cell(column) for column in self._valued if _is_word(row.cell(column))]
             alone = self.width == 1 and not row.cells[0].startswith(("(", "["))
-            if not words or self._recurs(row) or alone or any(map(_is_value, row.cells)):
+            if (
+                2 * len(words) <= sum(cell[:1].isalnum() for cell in row.cells)
+                or self._recurs(row)
+                or alone
+                or any(map(_is_value, row.cells))
+            ):
                 break
             last = row
         return last

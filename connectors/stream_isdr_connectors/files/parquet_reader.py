@@ -89,6 +89,8 @@ class ParquetReader:
         elif pa.types.is_decimal(kind):
             # By way of text, which rounds as a CSV file's number does.
             self._put(columns, name, column.cast(pa.string()).cast(pa.float64()))
+        elif pa.types.is_timestamp(kind) and kind.unit == "ns":
+            self._put(columns, name, column.cast(pa.timestamp("us", kind.tz), safe=False))  # as fine as Python's times
         elif pa.types.is_duration(kind):
             per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
             self._put(columns, name, pa.array(column.cast(pa.int64()).to_numpy(zero_copy_only=False) / per_second))

@@ -184,6 +184,7 @@ class FileSink(Sink):
                 if self._parquet:
                     self._parquet.close()
                 destination, self._destination = self._destination, None
+                destination.complete = not self.interrupted
                 destination.close(finished)
 
     def _finish(self) -> None:

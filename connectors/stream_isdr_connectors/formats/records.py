@@ -19,7 +19,9 @@ Flat = dict[str, Any]
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|[-+]?\b(?:infinity|inf|nan)\b', re.IGNORECASE | re.DOTALL)
 _NESTED = frozenset({dict, list})
 _REMEMBERED_NAMES = 100
-_TOO_MANY_FIELDS = f"the record has more than the limit of {MAX_FIELDS:,} fields"
+_TOO_MANY_FIELDS = (
+    f"the record has more than the limit of {MAX_FIELDS:,} fields; name any list of records with input.records"
+)
 _SIGNATURES = {
     b"\x1f\x8b": "gzip data",
     b"BZh": "bzip2 data",
