@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,6 +73,7 @@ def as_category(value: Any) -> str | None:
             return None
         return str(int(value)) if value.is_integer() else repr(float(value))
     text = (value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)).strip()
+    text = normalize("NFC", text)  # "é" is one character or two, depending on who saved it
     if text in MISSING_WORDS:
         return None
     if text.lower() in _TRUTH:
@@ -82,7 +84,7 @@ def as_category(value: Any) -> str | None:
 
 def as_key(value: Any) -> str | None:
     """Like `as_category`, except that text is taken as it is: a sensor may well be called "NA"."""
-    return (value.strip() or None) if isinstance(value, str) else as_category(value)
+    return (normalize("NFC", value.strip()) or None) if isinstance(value, str) else as_category(value)
 
 
 def distinct(column: Column) -> tuple[list[Any], NDArray[np.integer[Any]]]:
@@ -137,7 +139,7 @@ def name_words(name: str) -> list[str]:
 
 def name_key(name: str) -> str:
     """Equal for names that differ only in letter case, or in spaces for underscores."""
-    return "_".join(name.casefold().split())
+    return "_".join(normalize("NFC", name).casefold().split())
 
 
 def name_matches(name: str, patterns: Iterable[str]) -> bool:

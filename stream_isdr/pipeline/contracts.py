@@ -95,6 +95,7 @@ class Sink(ABC):
     # Of the encoder, if the task has one. The loop sets them before the first write.
     width: int | None = None
     fingerprint: str | None = None
+    interrupted = False  # set before `close` if the run was stopped short of its source's end
 
     def __init__(self, url: str, config: Config, *, for_rejects: bool = False) -> None:
         self.url, self.config, self.for_rejects = url, config, for_rejects

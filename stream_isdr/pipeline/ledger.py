@@ -38,6 +38,9 @@ class LocalLedger(Ledger):
             log.info("carrying on from saved state, %s", "where it left off" if positions[0] else "with new input")
         for connector, position in zip(self._connectors, positions, strict=True):
             connector.open(position)
+        if self._directory and None in positions[1:]:
+            # So that output left by an early crash is known to be this run's, and not an earlier result.
+            self._save(self._directory, [positions[0], *(sink.checkpoint() for sink in self._sinks)], {})
         return self._saved["calibration"]  # type: ignore[no-any-return]
 
     def start(self, partitions: Any, calibration: State) -> None:
@@ -54,16 +57,18 @@ class LocalLedger(Ledger):
         # The order of recovery: output is durable before the state that counts it, and state before the source forgets.
         positions = [self._source.position(), *(sink.checkpoint() for sink in self._sinks)]
         if self._directory:
-            latest = dict(zip(self._places(), positions, strict=True))
-            earlier = [item for item in self._saved["positions"].items() if item[0] not in latest]
-            self._saved["positions"] = dict(earlier[-_REMEMBERED_PLACES:]) | latest
             states = {str(number): self._partitions.state(number) for number in self._partitions.held}
-            self.state_bytes = self._directory.write(self._saved | {"partitions": states})
-            self.committed_at = time.monotonic()
+            self._save(self._directory, positions, {"partitions": states})
         self._source.acknowledge()
         self._partitions.confirm()
         self._last = time.monotonic()
         self._rested = self._last + _WORK_PER_CHECKPOINT * (self._last - began)
+
+    def _save(self, directory: StateDirectory, positions: list[Any], changes: State) -> None:
+        latest = dict(zip(self._places(), positions, strict=True))
+        earlier = [item for item in self._saved["positions"].items() if item[0] not in latest]
+        self._saved["positions"] = dict(earlier[-_REMEMBERED_PLACES:]) | latest
+        self.state_bytes, self.committed_at = directory.write(self._saved | changes), time.monotonic()
 
     def close(self) -> None:
         if self._directory:

@@ -113,6 +113,7 @@ class Pipeline:
             self.ledger.commit(final=False)
             batches = self.source.poll() if self._carry_on() and not peek.ended else None
         self.ledger.commit(final=True)
+        self.sink.interrupted = self.stopping
         self._judge_rejects(self.counts, enough=1 if not self.counts["out"] else _ENOUGH_TO_JUDGE)
         return partitions
 
