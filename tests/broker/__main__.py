@@ -33,6 +33,8 @@ def start(port):
             broker.start(detach=True)
         except NoBroker as error:
             sys.exit(f"{error}. With Docker: docker compose -f docker/compose.yml up -d kafka")
+        except RuntimeError as error:
+            sys.exit(str(error))
         (FOLDER / "pid").write_text(str(broker.process.pid))
         (FOLDER / "address").write_text(broker.address)
     print(f"Kafka is at {(FOLDER / 'address').read_text()}; `make kafka-stop` ends it and deletes its data.")

@@ -74,6 +74,7 @@ class LocalBroker:
             "process.roles": "broker,controller",
             "node.id": 1,
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://127.0.0.1:{controller}",
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.bootstrap.servers": f"127.0.0.1:{controller}",
             "log.dirs": (self.folder / "data").as_posix(),
@@ -105,7 +106,8 @@ class LocalBroker:
             arguments = ["format", "--standalone", f"--cluster-id={cluster}", user, "-c", self._properties]
             done = subprocess.run(self._java("kafka.tools.StorageTool", *arguments), capture_output=True, text=True)
             if done.returncode:
-                raise NoBroker(f"Java could not format Kafka's storage: {done.stderr[-500:]}")
+                kind = NoBroker if "UnsupportedClassVersion" in done.stderr else RuntimeError
+                raise kind(f"Java could not format Kafka's storage: {done.stderr[:500]}")
         log = self.folder / "server.log"
         with log.open("w") as output:
             command = self._java("kafka.Kafka", self._properties)
@@ -116,8 +118,13 @@ class LocalBroker:
         while "Kafka Server started" not in log.read_text():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.kill()
-                raise NoBroker(f"Kafka did not start on {self.address}; see {log}")
+                raise RuntimeError(f"Kafka did not start on {self.address}; see {log}")
             time.sleep(0.1)
+
+    def stop(self):
+        """In good order. A lone broker that is killed and restarted may lose a transaction's markers for good."""
+        self.process.terminate()
+        self.process.wait()
 
     def kill(self):
         self.process.kill()

@@ -3,9 +3,10 @@
 import json
 import time
 import uuid
+from contextlib import contextmanager
 
-from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 
 def wait_for(condition, seconds=120):
@@ -44,12 +45,26 @@ class Kafka:
         for deletion in self.admin.delete_topics(list(topics)).values():
             deletion.result()
 
+    def delete_all(self, prefix):
+        self.delete(*(topic for topic in self.topics() if topic.startswith(prefix)))
+
+    def grow(self, topic, partitions):
+        self.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result()
+        wait_for(lambda: len(self._producer.list_topics(topic, 30).topics[topic].partitions) == partitions)
+
+    def expire(self, topic, before):
+        """As retention would, in partition 0."""
+        for deletion in self.admin.delete_records([TopicPartition(topic, 0, before)]).values():
+            deletion.result()
+
     def send(self, topic, values, key=None, partition=-1):
         """A dict goes as JSON, under the key in its field `key`."""
-        for count, value in enumerate(values, 1):
-            is_record = isinstance(value, dict)
-            payload, name = (json.dumps(value), value.get(key)) if is_record else (value, None)
-            self._producer.produce(topic, payload, name, partition)
+        pairs = ((value.get(key), json.dumps(value)) if isinstance(value, dict) else (None, value) for value in values)
+        self.send_messages(topic, pairs, partition)
+
+    def send_messages(self, topic, keys_and_values, partition=-1):
+        for count, (key, value) in enumerate(keys_and_values, 1):
+            self._producer.produce(topic, value, key, partition)
             if count % 50_000 == 0:
                 self._producer.flush()
         assert not self._producer.flush(120)
@@ -75,11 +90,19 @@ class Kafka:
         rows = (json.loads(message.value()) for message in self.messages(topic))
         return sorted(rows, key=lambda row: (row.get("partition", 0), row.get("offset", 0)))
 
-    def committed(self, group, topic):
-        """The sum of the group's offsets; zero if the broker is away."""
+    @contextmanager
+    def progress(self, group, topic):
+        """Gives a function for the sum of the group's offsets."""
+        places = [TopicPartition(topic, partition) for partition in range(self.partitions(topic))]
         with self.consumer(group, **{"isolation.level": "read_uncommitted"}) as consumer:
-            try:
-                places = [TopicPartition(topic, partition) for partition in range(self.partitions(topic))]
-                return sum(max(place.offset, 0) for place in consumer.committed(places, 10))
-            except KafkaException:
-                return 0
+            yield lambda: sum(max(place.offset, 0) for place in consumer.committed(places, 60))
+
+    def committed(self, group, topic):
+        with self.progress(group, topic) as committed:
+            return committed()
+
+    def ends(self, topic):
+        """The sum of the topic's end offsets."""
+        with self.consumer() as consumer:
+            places = [TopicPartition(topic, partition) for partition in range(self.partitions(topic))]
+            return sum(consumer.get_watermark_offsets(place, 30)[1] for place in places)

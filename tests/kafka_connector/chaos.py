@@ -103,7 +103,7 @@ class Chaos:
         self._workers.append(newcomer)
 
     def _restart_broker(self):
-        self._broker.kill()
+        self._broker.stop()
         self._broker.start()
 
     def _compare(self):

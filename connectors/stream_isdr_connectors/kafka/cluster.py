@@ -7,7 +7,7 @@ from threading import Event, Thread
 from typing import TypeVar
 
 from stream_isdr.errors import ConnectorError
-from stream_isdr_connectors.kafka.client import Admin, Client, Outage, discard
+from stream_isdr_connectors.kafka.client import REQUEST_SECONDS, Admin, Client, Outage, discard
 from stream_isdr_connectors.kafka.settings import KafkaSettings
 
 T = TypeVar("T")
@@ -19,13 +19,16 @@ _PATIENCE_SECONDS = 120
 
 def patiently(work: Callable[[], T]) -> T:
     """For steps of start-up, after first contact: they outlast a broker's restart, but not a long outage."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    began, warned = time.monotonic(), False
     while True:
         try:
             return work()
-        except Outage:
-            if time.monotonic() > deadline:
+        except Outage as error:
+            if (waited := time.monotonic() - began) > _PATIENCE_SECONDS:
                 raise
+            if waited > REQUEST_SECONDS and not warned:
+                _log.warning("%s; trying again", error)
+                warned = True
             time.sleep(0.1)
 
 
@@ -85,7 +88,7 @@ class Watch:
             try:
                 self.bounds, problem = cluster.bounds(topic), None
             except ConnectorError as error:
-                problem = str(error)
+                problem = f"the source is out of reach ({error})"
             if problem and not self.problem and not self._closed.is_set():
                 _log.warning("%s; waiting for it", problem)
             elif self.problem and not problem:

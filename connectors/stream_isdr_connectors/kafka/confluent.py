@@ -97,8 +97,8 @@ class _Admin(Admin):
             self._cluster_id = str(self._admin.list_topics("__consumer_offsets", timeout=seconds).cluster_id)
         except KafkaException as error:
             self._admin.poll(0)
-            telling = [cause for cause in causes if cause.code() != KafkaError._ALL_BROKERS_DOWN]
-            raise client.failure((telling or error.args)[-1].str()) from None
+            telling = [cause.str() for cause in causes if cause.code() != KafkaError._ALL_BROKERS_DOWN]
+            raise client.failure(max(telling or [error.args[0].str()], key=client.lasts)) from None
 
     def cluster_id(self) -> str:
         return self._cluster_id

@@ -29,6 +29,7 @@ _log = logging.getLogger(__name__)
 _AUTHOR = "isdr-"
 _ROW_BYTES = 100  # what an output is taken to weigh when it goes elsewhere than Kafka
 _FINAL_CHUNKS = 16
+_STABLE_SECONDS = 30
 
 
 @dataclass
@@ -225,8 +226,7 @@ class GroupLedger(Ledger):
         mine = sorted(assignment.partitions)
         _log.info("the group %s gave this worker the partitions %s of %s", self._group, mine, self._input.topic)
         self._check_partition_count(self._input.partitions, max([self._input.partitions, *(p + 1 for p in mine)]))
-        while (marks := member.marks(mine) if mine else {}) is None:
-            yield
+        marks = yield from self._stable_marks(member, mine)
         self._drop([partition for partition, held in self._held.items() if held.mark != marks.get(partition)])
         self._settled = assignment
         saved = self._input.cluster.bounds(self._store.state_topic)
@@ -240,6 +240,17 @@ class GroupLedger(Ledger):
                     raise
         discard(self._state_reader)
         self._state_reader = None
+
+    def _stable_marks(self, member: Member, partitions: list[int]) -> Steps[dict[int, Mark]]:
+        overdue = time.monotonic() + _STABLE_SECONDS
+        while (marks := member.marks(partitions) if partitions else {}) is None:
+            if time.monotonic() > overdue:
+                self._report(
+                    f"an open transaction holds the offsets of the group {self._group}; if this lasts, "
+                    "find and abort it with Kafka's `kafka-transactions.sh find-hanging`"
+                )
+            yield
+        return marks
 
     def _restore(self, partition: int, mark: Mark | None, saved: range) -> Steps[None]:
         source, topic = self._input, self._store.state_topic
@@ -277,11 +288,14 @@ class GroupLedger(Ledger):
             self._partitions.drop(partition)
 
     def _disconnect(self, error: ConnectorError) -> None:
-        if str(error) != self.problem:
-            _log.warning("%s; joining the group again", error)
-        self.problem = str(error)
+        self._report(f"{error}; joining the group again")
         self.close()
         time.sleep(0.2)
+
+    def _report(self, problem: str) -> None:
+        if problem != self.problem:
+            _log.warning("%s", problem)
+        self.problem = problem
 
     def _check_partition_count(self, saved: int, now: int) -> None:
         if saved != now:

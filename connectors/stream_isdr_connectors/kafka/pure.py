@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -43,27 +44,32 @@ _REQUEST_MS = int(REQUEST_SECONDS * 1000)
 class _ConnectionLog(logging.Handler):
     """The library raises a bare timeout when it cannot connect, and only logs why."""
 
-    cause = ""
+    def __init__(self) -> None:
+        super().__init__()
+        self.causes: deque[str] = deque(maxlen=20)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if str(record.msg).startswith("Connection failed"):
-            self.cause = record.getMessage()
+        if str(record.msg).startswith("Bootstrap connection to") and isinstance(record.args, tuple):
+            self.causes.append(str(record.args[1]))
 
 
 _connection_log = _ConnectionLog()
 logging.getLogger("kafka").addHandler(_connection_log)
-logging.getLogger("kafka").setLevel(logging.ERROR)
+logging.getLogger("kafka").setLevel(logging.WARNING)
 logging.getLogger("kafka").propagate = False
 
 
 class PureClient(Client):
     def admin(self, seconds: float) -> Admin:
-        _connection_log.cause = ""
+        _connection_log.causes.clear()
         defaults = {"bootstrap.timeout.ms": seconds * 1000, "request.timeout.ms": _REQUEST_MS // 2}
         try:
             return _Admin(self, self.build(KafkaAdminClient, defaults, "common"))
         except errors.KafkaError as error:
-            raise self.failure(_connection_log.cause or error) from None
+            cause = max([*_connection_log.causes, str(error)], key=self.lasts)
+            if self.settings.sasl and "socket disconnected" in cause:  # the library loses the broker's last words
+                cause = "the broker hung up, as it does on a wrong user name or password"
+            raise self.failure(cause) from None
 
     def reader(self, topic: str, wait_ms: int) -> Reader:
         return _Reader(self, self._consumer({"fetch.max.wait.ms": wait_ms}), topic)
