@@ -50,8 +50,8 @@ def test_a_long_line_is_passed_over_without_being_held(read, name, head, row):
 
 
 def test_a_line_just_within_the_limit_is_read(read):
-    long = "x" * (MAX_RECORD_BYTES - 4)
-    assert read(f'a,b\n1,y\n2,"{long}"\n3,z\n').column("b") == ["y", long, "z"]
+    long = "1" * (MAX_RECORD_BYTES - 5) + "x"
+    assert read(f'a,b\n1,7\n2,"{long}"\n3,0.5\n').column("b") == ["7", long, "0.5"]
 
 
 def test_an_open_quote_is_followed_only_so_far(read):

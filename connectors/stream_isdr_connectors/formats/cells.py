@@ -119,8 +119,10 @@ class Sentinels:
             return column
         # A 32-bit column holds the sentinel rounded to 32 bits.
         numbers = np.array(list(self._numbers), np.float32 if column.type == pa.float32() else np.float64)
-        found = pa.array(np.isin(as_numbers(column), numbers) if self._numbers else np.zeros(len(column), bool))
+        matches = np.isin(as_numbers(column), numbers) if self._numbers else np.zeros(len(column), bool)
+        bitmap = pa.py_buffer(np.packbits(matches, bitorder="little"))
+        found = pa.Array.from_buffers(pa.bool_(), len(column), [None, bitmap])
         if is_text(column):
             found = pc.and_not(found, pc.utf8_is_alpha(column))  # "true" reads as 1
             found = pc.or_(found, pc.is_in(column, text_column(list(self.texts))))
-        return pc.if_else(found, None, column)
+        return pc.if_else(found, pa.nulls(len(column), column.type), column)

@@ -8,7 +8,7 @@ import numpy as np
 from stream_isdr.table import Column, Table, as_list
 from stream_isdr_connectors.formats.json_rows import json_cells
 
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(?:\d++\.?\d*+|\.\d+)(?:[eE][-+]?\d+)?")
 # A spreadsheet that expects another delimiter begins new cells inside ours, so those places are guarded as well.
 _FORMULA = re.compile(r'^(?=[\t\r])|(^|[,;\t\r\n])(?=[ "]*+[-=+@\uff0d\uff1d\uff0b\uff20])')
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')

@@ -98,7 +98,9 @@ class FileSpelling(_Speller):
         styles = {name: style for name in table.names if (style := self._styles.get(name)) and style.kind != OTHER}
         done = {}
         if not isinstance(table, FlatRecords):
-            done = {name: column for name in styles if (column := self._at_once(table[name], styles[name])) is not None}
+            marks = self._settled_marks()
+            tried = {name: self._at_once(table[name], style, marks) for name, style in styles.items()}
+            done = {name: column for name, column in tried.items() if column is not None}
         columns = distinct_cells(table, [name for name in styles if name not in done])
         readings = {name: self._read(styles[name], cells) for name, cells in columns.items()}
         for name, found in readings.items():
@@ -113,8 +115,6 @@ class FileSpelling(_Speller):
         if not given:
             return
         style = self._styles[name] = Style(OTHER) if self._is_left_alone(name) else Style.of(given, self._settings)
-        if style.kind == NUMBER:
-            style.learn(self._read(style, given))
         if style.unit:
             _log.info("%r: reading numbers without their unit %r", name, style.unit)
         low, high = _SPREADSHEET_DAYS
@@ -126,8 +126,11 @@ class FileSpelling(_Speller):
                 given[0],
             )
 
-    def _at_once(self, column: Column, style: Style) -> Column | None:
-        """Standard numbers and bare decimal commas need no work cell by cell. `None` for any other column."""
+    def _at_once(self, column: Column, style: Style, elsewhere: list[str]) -> Column | None:
+        """Standard numbers and bare decimal commas need no work cell by cell. `None` for any other column.
+
+        `elsewhere` are the decimal marks that the file's columns have shown.
+        """
         import pyarrow as pa
 
         if not is_text(column) or not (data := text_bytes(column)):
@@ -138,7 +141,7 @@ class FileSpelling(_Speller):
         if not marks:
             return column
         if marks.count(b".") == len(marks):
-            if len(style.conventions) > 1 and "," not in (elsewhere := self._settled_marks()):
+            if len(style.conventions) > 1 and "," not in elsewhere:
                 style.conventions, style.assumed = ["."], not elsewhere
             return column if style.conventions == ["."] else None
         if style.conventions == [","] and marks.count(b",") == len(marks):

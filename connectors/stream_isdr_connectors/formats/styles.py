@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from itertools import filterfalse, islice
 from typing import Any
 
 import msgspec
@@ -14,7 +15,8 @@ from stream_isdr_connectors.formats.settings import InputSettings
 
 NUMBER, DATE, OTHER = "number", "date", "other"
 
-_WITH_POINT = re.compile(r"[-+]?[0-9]*\.?[0-9]*(?:[eE][-+]?[0-9]+)?")
+_WITH_POINT = re.compile(r"[-+]?[0-9]*+\.?[0-9]*+(?:[eE][-+]?[0-9]+)?")
+_UNTELLING = re.compile(r"[^.]*|[-+]?[1-9][0-9]{0,2}\.[0-9]{3}(?:[eE].*)?")  # no point, or one that may mark thousands
 
 
 class Style(msgspec.Struct):
@@ -35,12 +37,20 @@ class Style(msgspec.Struct):
     def of(cls, cells: list[Any], settings: InputSettings) -> "Style":
         """The kind that most of the cells have."""
         texts = [cell.strip() for cell in cells if type(cell) is str]
+        if len(texts) == len(cells) and all(map(_WITH_POINT.fullmatch, texts)):  # the usual case, and a quick one
+            style = cls.new(NUMBER, settings)
+            style.learn({text: style.readings(text) for text in islice(filterfalse(_UNTELLING.fullmatch, texts), 1)})
+            return style
         if 2 * sum(math.isnan(as_time(text)) and bool(date_readings(text)) for text in texts) > len(cells):
             return cls.new(DATE, settings)
         units = Counter(filter(None, map(unit_of, texts)))
         unit = next(iter(units)) if len(units) == 1 and 2 * units.total() > len(cells) else ""
         numbers = sum(bool(number_readings(text, unit)) for text in texts)
-        return cls.new(NUMBER, settings, unit) if 2 * numbers >= len(cells) else cls(OTHER)
+        if 2 * numbers < len(cells):
+            return cls(OTHER)
+        style = cls.new(NUMBER, settings, unit)
+        style.learn({text: style.readings(text) for text in texts})
+        return style
 
     def is_standard(self, text: str) -> bool:
         """A quick test for cells that need no rewriting and can settle nothing."""
