@@ -30,7 +30,7 @@ from stream_isdr.learners.tiles import QUICK, STEADY, Priors, Step, Tiles
 PRIORS = Priors(category=2.5, cross=0.15, lines=2.0)
 FIRST_WEIGHTS = np.zeros((mixing.SITUATIONS, EXPERTS))
 FIRST_WEIGHTS[:, [STEADY, QUICK, LINEAR, LEAVES, NEAREST, OTHER]] = 0.15, 0.15, 2.5, 1.0, 1.0, 0.3
-FIRST_WEIGHTS[RETURNED] = np.arange(EXPERTS) == STEADY
+FIRST_WEIGHTS[[RETURNED, mixing.TAIL]] = np.arange(EXPERTS) == STEADY
 FIRST_VARIANCES = np.array([0.3] * LINEAR + [1.0] * (LAST - LINEAR) + [0.1] * (EXPERTS - LAST))
 
 _NEGLIGIBLE = 0.02  # an error in the odds that is not worth a step

@@ -2,11 +2,11 @@
 
 import math
 
-from stream_isdr.learners import classification, mixing, regression
+from stream_isdr.learners import classification, mixing, profiles, regression
 from stream_isdr.learners import forest as trees
 from stream_isdr.learners import linear as lines
 from stream_isdr.learners import tiles as tiling
-from stream_isdr.learners.compiled import Array, entry
+from stream_isdr.learners.compiled import Array, Struct, entry, inlined
 from stream_isdr.learners.forest import Forest
 from stream_isdr.learners.linear import Linear
 from stream_isdr.learners.mixing import EXPERTS, LINEAR, Mixer
@@ -46,14 +46,15 @@ def run(
             history.count = history.wait = history.usual_wait = 0.0
         read(reader, bits[row])
         features = tiling.find_features(tiles, reader, bits[row], forest.relevance, priors)
-        voters = trees.find_voters(forest, reader, totals.learned)
-        step = trees.distance(forest, reader, (totals.learned - 1) & len(forest.points) - 1)
+        voters = trees.find_voters(forest, reader, totals.learned, _valid(totals))
+        last = (totals.learned - 1) & len(forest.points) - 1
+        step = trees.distance(forest, reader, last)
         for expert in range(EXPERTS):
             for output in range(scores.shape[1]):
                 scores[expert, output] = 0.0
         tiling.add_scores(tiles, reader, features, totals.outputs, scores)
         lines.add_scores(linear, reader, totals.outputs, not classifies, scores[LINEAR])
-        scores[EXPERTS, 0] = mixing.situation(reader, mixer, step)
+        scores[EXPERTS, 0] = mixing.situation(reader, mixer, forest.points[last], step)
         if classifies:
             answers[row, 0], answers[row, 1] = classification.predict(reader, forest, mixer, voters, history)
         else:
@@ -72,9 +73,24 @@ def run(
             target = regression.learn(reader, tiles, linear, mixer, features, history, judged, target)
         trees.remember(forest, reader, totals.learned, target, target - scores[LINEAR, 0])
         mixing.count_record(reader, mixer, history, target, step)
+        loss = history.error if classifies else regression.loss(mixer, target - (answers[row, 0] - totals.origin))
+        if totals.learned > 1 and mixing.notices_change(mixer, loss):
+            lines.unsettle(linear)
+            profiles.unsettle(mixer.profiles)
+            totals.next_growth = 0
         if totals.learned >= totals.next_growth:
-            trees.regrow(forest, reader, totals.trees_grown % len(forest.nodes), totals.learned, classifies)
-            totals.trees_grown += 1
-            totals.next_growth += 1 + int(min(totals.learned * _GROWTH, len(forest.points) * _RINGS)) // len(
-                forest.nodes
-            )
+            _renew_a_tree(reader, forest, totals, classifies)
+
+
+@inlined
+def _valid(totals: Struct) -> int:
+    """How many of the last records come from the present concept."""
+    return min(totals.learned, totals.learned - totals.changed_at + mixing.CHANGE_RECORDS // 2)  # type: ignore[no-any-return]
+
+
+@inlined
+def _renew_a_tree(reader: Reader, forest: Forest, totals: Struct, classifies: bool) -> None:
+    valid, count = _valid(totals), len(forest.nodes)
+    trees.regrow(forest, reader, totals.trees_grown % count, totals.learned, valid, classifies)
+    totals.trees_grown += 1
+    totals.next_growth = totals.learned + 1 + int(min(valid * _GROWTH, len(forest.points) * _RINGS)) // count

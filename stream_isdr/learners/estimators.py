@@ -102,19 +102,19 @@ class _Learner(river.Estimator):
     def _answers(self, models: list[BuiltInModel], bits: Array, targets: Array | None = None) -> Array:
         answers = np.full((len(bits), self._outputs), math.nan)
         for output, model in enumerate(models):
-            answers[:, output] = model.run(bits, NO_TARGETS if targets is None else targets[:, output].copy())[:, 0]
+            answers[:, output] = model.run(bits, NO_TARGETS if targets is None else targets[:, output])[:, 0]
         return answers
 
     def _row(self, x: Any, encoder: RecordEncoder) -> Array:
         if isinstance(x, SDR):
             return self._rows(SDRBatch(x.indices[None], x.size))
-        return encoder.encode(x).indices.astype(np.int32)[None]
+        return encoder.encode(x).indices[None]
 
     def _rows(self, batch: SDRBatch) -> Array:
         encoder, found = self.encoder, (batch.indices.shape[1], batch.size)
         if encoder.ready and found != (encoder.set_bits, encoder.size):
             raise DataError(f"expected patterns with {encoder.set_bits} of {encoder.size} bits, got %d of %d" % found)
-        return batch.indices.astype(np.int32, order="C")
+        return batch.indices
 
     def _new_models(self, encoder: RecordEncoder) -> list[BuiltInModel]:
         reader = reader_for(encoder)
@@ -124,7 +124,7 @@ class _Learner(river.Estimator):
         """New models that have learned the held records, which `encoder` has not seen yet."""
         models = self._new_models(encoder)
         if self._held:
-            self._answers(models, encoder.feed_many(self._held).indices.astype(np.int32), np.array(self._held_targets))
+            self._answers(models, encoder.feed_many(self._held).indices, np.array(self._held_targets))
         return models
 
     def _start(self) -> bool:

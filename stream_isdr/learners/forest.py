@@ -63,8 +63,8 @@ def _between(low: int, point: int, high: int) -> int:
 
 
 @kernel
-def find_voters(forest: Forest, reader: Reader, learned: int) -> int:
-    """List the newest records in the record's leaves, and return their number."""
+def find_voters(forest: Forest, reader: Reader, learned: int, valid: int) -> int:
+    """List the newest records in the record's leaves, from among the last `valid`, and return their number."""
     trees, point, leaves = len(forest.nodes), reader.point, forest.leaves
     for tree in range(trees):
         leaves[tree] = 0
@@ -81,7 +81,7 @@ def find_voters(forest: Forest, reader: Reader, learned: int) -> int:
     for tree in range(trees):
         first, row, age = count, forest.nodes[tree, leaves[tree], NEWEST], -1
         # A row that has been overwritten since it was linked shows by being younger than the one before.
-        while row >= 0 and count - first < _VOTERS and (learned - 1 - row) & mask > age:
+        while row >= 0 and count - first < _VOTERS and age < (learned - 1 - row) & mask < valid:
             age = (learned - 1 - row) & mask
             forest.voters[count, 0], forest.voters[count, 2] = row, distance(forest, reader, row)
             count, row = count + 1, forest.older[tree, row]
@@ -113,10 +113,10 @@ def remember(forest: Forest, reader: Reader, learned: int, target: float, error:
 
 
 @kernel
-def regrow(forest: Forest, reader: Reader, tree: int, learned: int, classes: bool) -> None:
-    """Grow one tree anew, breadth first, from the records in the ring."""
+def regrow(forest: Forest, reader: Reader, tree: int, learned: int, valid: int, classes: bool) -> None:
+    """Grow one tree anew, breadth first, from the last `valid` records."""
     rows, nodes = forest.work[0], forest.nodes[tree]
-    starts, stops, held = forest.work[2], forest.work[3], min(learned, len(forest.points))
+    starts, stops, held = forest.work[2], forest.work[3], min(valid, len(forest.points))
     for index in range(held):
         rows[index] = (learned - 1 - index) & len(forest.points) - 1  # newest first, which splits keep
     starts[0], stops[0], number, count = 0, held, 0, 1

@@ -41,6 +41,14 @@ def add_scores(linear: Linear, reader: Reader, outputs: int, by_value: bool, sco
         scores[output] += score
 
 
+@inlined
+def unsettle(linear: Linear) -> None:
+    """Keep the weights, but let the next records overrule them."""
+    block = linear.covariance.shape[1]
+    for index in range(len(linear.inputs)):
+        linear.covariance[index // block, index % block, index % block] += 1 / linear.reach[index] ** 2
+
+
 @kernel
 def correct(linear: Linear, errors: Array, outputs: int, noise: float) -> None:
     """All outputs share one covariance, so each costs only its weights."""

@@ -7,16 +7,18 @@ import numpy as np
 
 from stream_isdr.learners.compiled import Array, Struct, inlined, kalman_gain, kernel
 from stream_isdr.learners.reading import Reader
+from stream_isdr.positions import NUMBER
 
 # The rows of the opinions, after the two tile models'. Those from LAST on repeat what a key's last targets were.
 LINEAR, LEAVES, NEAREST, LEAVES_AGAIN, OTHER, LAST, RECENT, LAST_ERROR, STEADY_ERROR, EXPERTS = range(2, 12)
 # RETURNED: a field is back where the stream has long been away from, so only the steady tiles still know the answer.
+# TAIL: the same, but just beyond the range. That may also be the start of a new range, so its mixer never learns.
 # JUMPED: the record does not follow on from the last one learned, so the last targets say little.
-USUAL, RETURNED, JUMPED, SITUATIONS = range(4)
+USUAL, RETURNED, TAIL, JUMPED, SITUATIONS = range(5)
 
 TOTALS = np.dtype(
-    [(name, np.int64) for name in ("learned", "outputs", "trees_grown", "next_growth")]
-    + [("usual_step", np.float64)]  # from one record to the next
+    [(name, np.int64) for name in ("learned", "outputs", "trees_grown", "next_growth", "changed_at")]
+    + [(name, np.float64) for name in ("usual_step", "recent_loss", "usual_loss")]
     # Of a numeric target. Errors and spread are mean absolute ones.
     + [(name, np.float64) for name in ("origin", "mean", "spread", "error", "peak_error", "line_error")]
 )
@@ -25,6 +27,8 @@ HISTORY = np.dtype(
     [(name, np.float64) for name in ("count", "wait", "usual_wait", "last", "before", "earlier")]
     + [(name, np.float64) for name in ("error", "line_error", "steady_error")]
 )
+
+CHANGE_RECORDS = 20  # about how many it takes to notice a change
 
 _ZONES = 32  # quarters of a range: eight below it, its own four, and twenty above
 _MEMORY = 50  # records, for what is usual
@@ -58,17 +62,20 @@ def _zone(position: float) -> int:
 
 
 @inlined
-def situation(reader: Reader, mixer: Mixer, step: float) -> int:
+def situation(reader: Reader, mixer: Mixer, last_point: Array, step: float) -> int:
     totals = mixer.totals[0]
     for number in range(len(reader.cells)):
-        position, visits = reader.cells[number].position, mixer.visits[number]
-        if not math.isnan(position):
+        part, position, visits = reader.parts[number], reader.cells[number].position, mixer.visits[number]
+        # A stream that has walked back, or come round a cycle, has been learning on the way.
+        walked = 16 * abs(reader.point[number] - last_point[number]) <= part.span
+        if part.kind >= NUMBER and not (walked or math.isnan(position)):
             zone, edge = _zone(position), _zone(min(max(position, 0.0), 1.0))
             count, last = visits[zone, 0], visits[zone, 1]
-            if abs(zone - edge) == 1 and 16 * count < visits[edge, 0]:  # the tail of what lay within the range
+            is_tail = abs(zone - edge) == 1 and 16 * count < visits[edge, 0]
+            if is_tail:
                 count, last = visits[edge, 0], max(last, visits[edge, 1])
             if count >= 20 and totals.learned - last > _MEMORY + 30 * last / count:  # many times its usual gap
-                return RETURNED
+                return TAIL if is_tail else RETURNED
     return JUMPED if step > 4 * totals.usual_step + 0.01 else USUAL
 
 
@@ -114,9 +121,24 @@ def weigh_voters(voters: Array, count: int, softening: float) -> tuple[float, fl
 @kernel
 def correct(mixer: Mixer, situation: int, error: float, noise: float, drift: float) -> None:
     """A Kalman step for the inputs in `work[1]`."""
+    if situation == TAIL:
+        return
     covariance, gain = mixer.covariance[situation], mixer.work[0]
     kalman_gain(covariance, mixer.work[1], EXPERTS, noise, gain)
     for expert in range(EXPERTS):
         mixer.weights[situation, expert] += gain[expert] * error
         if covariance[expert, expert] < 1:  # an expert that never speaks must not become ever less certain
             covariance[expert, expert] += drift
+
+
+@inlined
+def notices_change(mixer: Mixer, loss: float) -> bool:
+    """Whether the last few losses, each from 0 to 1, are so far above the usual that the concept must have changed."""
+    totals = mixer.totals[0]
+    since = totals.learned - totals.changed_at
+    totals.recent_loss += (loss - totals.recent_loss) / min(since, CHANGE_RECORDS)
+    totals.usual_loss += (loss - totals.usual_loss) / min(since, 500)
+    if totals.recent_loss < totals.usual_loss + 0.25:
+        return False
+    totals.changed_at = totals.learned
+    return True

@@ -1,15 +1,18 @@
 """A model of one output, on bits: the contract, and the built-in one with its memory and saved state."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
+from numba import typeof
 
+from stream_isdr.encoders.record import RecordEncoder
 from stream_isdr.learners import classification, ensemble, mixing, regression
 from stream_isdr.learners.compiled import Array
 from stream_isdr.learners.forest import new_forest
 from stream_isdr.learners.linear import new_linear
-from stream_isdr.learners.reading import Reader
+from stream_isdr.learners.reading import Reader, reader_for
 from stream_isdr.learners.tiles import Tiles
 
 FULL_SLOTS, FEWEST_SLOTS = 1 << 18, 1 << 9
@@ -49,7 +52,7 @@ class BuiltInModel:
 
     def __init__(self, reader: Reader, classifies: bool, slots: int = FULL_SLOTS) -> None:
         self.reader, self.classifies = reader, classifies
-        self.tiles = Tiles(np.zeros((slots, 4)), np.zeros(len(reader.parts), np.int64))
+        self.tiles = Tiles(np.zeros((slots, 4)), np.zeros((slots, 2)), np.zeros(len(reader.parts), np.int64))
         self._histories = np.zeros(1, mixing.HISTORY)
         self._allocate(2 if classifies else 1)
 
@@ -68,12 +71,14 @@ class BuiltInModel:
             if highest >= self._room:
                 self._adopt(dict(self._learned()), 1 << int(highest).bit_length())
         if len(owners):
+            owners = np.ascontiguousarray(owners, np.int64)
             highest = np.maximum(owners, ~owners).max()
             if highest >= len(self._histories):
                 self._histories = _overlaid(np.zeros(2 * highest, mixing.HISTORY), self._histories)
         answers = np.zeros((len(bits), 2))
-        earlier = np.frombuffer(bytearray(note)).reshape(mixing.EXPERTS + 1, -1) if note else _NO_OPINIONS
-        ensemble.run(*self._arguments, bits, targets, self._histories, owners, earlier, answers)
+        earlier = np.frombuffer(note).reshape(mixing.EXPERTS + 1, -1) if note else _NO_OPINIONS
+        bits, targets = np.ascontiguousarray(bits, np.int32), np.ascontiguousarray(targets, np.float64)
+        _compiled()(*self._arguments, bits, targets, self._histories, owners, earlier, answers)
         return answers
 
     def note(self) -> bytes:
@@ -97,29 +102,46 @@ class BuiltInModel:
             _overlaid(fresh, arrays[name].view(fresh.dtype).reshape(-1) if fresh.dtype.names else arrays[name])
 
     def state(self) -> dict[str, Any]:
-        table, outputs = self.tiles.table, int(self.mixer.totals["outputs"][0])
-        used = (table != 0).view(np.uint32)[:, 0] != 0
+        outputs = int(self.mixer.totals["outputs"][0])
         histories = self._histories.view(np.float64).reshape(len(self._histories), -1)
         return dict(self._learned()) | {
             "mixer.totals": self.mixer.totals.view(np.int64),
+            "tiles.generations": self.tiles.generations,
+            "tiles.table": _sparse(self.tiles.table),
+            "tiles.regions": _sparse(self.tiles.regions),
             # Room that was made ahead of need depends on the batches, so it is left out.
             "linear.weights": self.linear.weights[: max(outputs, 1)],
             "mixer.profiles": self.mixer.profiles[: 1 + outputs],
             "histories": histories[: 1 + np.flatnonzero(histories.any(axis=1)).max(initial=0)],
-            "generations": self.tiles.generations,
-            "slots": len(table),
-            "used_slots": np.packbits(used),
-            "table": table[used],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        known = state["generations"]
+        known = state["tiles.generations"]
         generations = _overlaid(np.full(len(self.reader.parts), known.max(initial=0) + 1), known)
-        self.tiles = Tiles(np.zeros((state["slots"], 4)), generations)
-        self.tiles.table[np.unpackbits(state["used_slots"]).view(bool)] = state["table"]
+        self.tiles = Tiles(_dense(*state["tiles.table"]), _dense(*state["tiles.regions"]), generations)
         self._histories = state["histories"].copy().view(mixing.HISTORY).reshape(-1)
         self._adopt(state, max(len(state["linear.weights"]), 1 + self.classifies))
         self.forest.scales[1, len(known) :] = 0  # the remembered records do not have the appended fields
+
+
+@cache
+def _compiled() -> Callable[..., None]:
+    """The kernel without numba's check of its arguments' types, which would cost more than the work on one record."""
+    model = BuiltInModel(reader_for(RecordEncoder()), classifies=True, slots=FEWEST_SLOTS)
+    rest = (np.zeros((0, 0), np.int32), NO_TARGETS, model._histories, NO_OWNERS, _NO_OPINIONS, _NO_OPINIONS)
+    return ensemble.run.compile(tuple(map(typeof, (*model._arguments, *rest))))  # type: ignore[attr-defined, no-any-return]
+
+
+def _sparse(table: Array) -> list[Array]:
+    """Which rows are not all zeros, and those rows."""
+    used = (table != 0).view(f"u{table.shape[1]}")[:, 0] != 0
+    return [np.packbits(used), table[used]]
+
+
+def _dense(used: Array, rows: Array) -> Array:
+    table = np.zeros((8 * len(used), rows.shape[1]))
+    table[np.unpackbits(used).view(bool)] = rows
+    return table
 
 
 def _overlaid(large: Array, small: Array) -> Array:

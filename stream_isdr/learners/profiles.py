@@ -48,3 +48,10 @@ def correct(profiles: Array, reader: Reader, label: int) -> None:
                 share, offset = 1 / profile[COUNT], position - profile[MEAN]
                 profile[MEAN] += share * offset
                 profile[VARIANCE] = (1 - share) * (profile[VARIANCE] + share * offset * offset)
+
+
+@inlined
+def unsettle(profiles: Array) -> None:
+    for label in range(len(profiles)):
+        for number in range(profiles.shape[1]):
+            profiles[label, number, COUNT] = min(profiles[label, number, COUNT], _PRIOR_RECORDS)

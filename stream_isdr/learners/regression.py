@@ -43,6 +43,7 @@ def predict(forest: Forest, mixer: Mixer, voters: int, history: Struct) -> float
     scores = mixer.scores
     steady, line = scores[STEADY, 0], scores[LINEAR, 0]
     shares, weights = mixing.weigh_voters(forest.voters, voters, 0.03)
+    scores[LEAVES, 0] = scores[NEAREST, 0] = 0.0 if voters else line
     scores[QUICK, 0] += line  # these three add what they know of the linear model's errors
     scores[LEAVES_AGAIN, 0] = scores[OTHER, 0] = line
     for voter in range(voters):
@@ -111,7 +112,7 @@ def learn(
         lines.correct(linear, mixer.work[0], 1, doubt * 0.7)
     history.error = 0.2 * error + (0.8 * history.error if history.count else 0.0)
     history.line_error, history.steady_error = target - judged[LINEAR, 0], target - judged[STEADY, 0]
-    return target
+    return float(target)
 
 
 @inlined
@@ -119,3 +120,9 @@ def _step(error: float, signal_to_noise: float, boldness: float, floor: float) -
     """The clearer the signal, the bolder the step."""
     curvature = boldness * min(signal_to_noise, 50.0) ** 2
     return Step(error * curvature, curvature, max(floor, 1e-4 / (curvature + 0.01)))
+
+
+@inlined
+def loss(mixer: Mixer, error: float) -> float:
+    """From 0 to 1, where an error as large as the target's spread is a half."""
+    return min(abs(error) / (2 * float(mixer.totals[0].spread) + _TINY), 1.0)

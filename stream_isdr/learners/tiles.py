@@ -37,7 +37,8 @@ class Step(NamedTuple):
 
 
 class Tiles(NamedTuple):
-    table: Array  # per slot: both models' weights, then how much of its first variance each has lost
+    table: Array  # per slot and model: a weight, and the share of its first variance that it has lost
+    regions: Array  # the same, for the steady weights of all regions beyond a range
     generations: Array  # by part: how often fields had been appended when it came
 
 
@@ -164,11 +165,11 @@ def add_scores(tiles: Tiles, reader: Reader, count: int, outputs: int, scores: A
         for index in range(count):
             feature = reader.features[index]
             slot = np.uint64((feature.slot + output) & mask)
-            steady += table[slot, STEADY] * feature.value
-            quick += table[slot, QUICK] * feature.value
+            steady += table[slot, 2 * STEADY] * feature.value
+            quick += table[slot, 2 * QUICK] * feature.value
         for index in range(count if region else 0):
             feature = reader.features[index]
-            steady += table[np.uint64((feature.slot + output + region) & mask), STEADY] * feature.value
+            steady += tiles.regions[np.uint64((feature.slot + output + region) & mask), 0] * feature.value
         scores[STEADY, output] += steady
         scores[QUICK, output] += quick
 
@@ -176,24 +177,25 @@ def add_scores(tiles: Tiles, reader: Reader, count: int, outputs: int, scores: A
 @kernel
 def correct(tiles: Tiles, reader: Reader, count: int, output: int, steady: Step, quick: Step) -> None:
     """One Newton step for one output of each model."""
-    table, mask, steady_output = tiles.table, len(tiles.table) - 1, output + region_of(tiles, reader)
+    table, mask, region = tiles.table, len(tiles.table) - 1, region_of(tiles, reader)
+    steady_table = tiles.regions if region else table
     steady_total = quick_total = 0.0
     for index in range(count):
         feature = reader.features[index]
-        variance = feature.variance * feature.value * feature.value
-        steady_total += variance * (1 - table[np.uint64((feature.slot + steady_output) & mask), 2 + STEADY])
-        quick_total += variance * (1 - table[np.uint64((feature.slot + output) & mask), 2 + QUICK])
+        slot, variance = feature.slot + output, feature.variance * feature.value * feature.value
+        steady_total += variance * (1 - steady_table[np.uint64((slot + region) & mask), 2 * STEADY + 1])
+        quick_total += variance * (1 - table[np.uint64(slot & mask), 2 * QUICK + 1])
     steady_share, quick_share = 1 / (1 + steady.curvature * steady_total), 1 / (1 + quick.curvature * quick_total)
     for index in range(count):
         feature = reader.features[index]
-        slot, value, gain = feature.slot, feature.value, feature.variance * feature.value
-        _move(table[np.uint64((slot + steady_output) & mask)], STEADY, value, gain * steady_share, steady)
-        _move(table[np.uint64((slot + output) & mask)], QUICK, value, gain * quick_share, quick)
+        slot, value, gain = feature.slot + output, feature.value, feature.variance * feature.value
+        _move(steady_table[np.uint64((slot + region) & mask)], STEADY, value, gain * steady_share, steady)
+        _move(table[np.uint64(slot & mask)], QUICK, value, gain * quick_share, quick)
 
 
 @inlined
 def _move(slot: Array, model: int, value: float, first_gain: float, step: Step) -> None:
-    left = 1 - slot[2 + model]
+    left = 1 - slot[2 * model + 1]
     gain = first_gain * left
-    slot[model] += gain * step.gradient
-    slot[2 + model] = 1 - max(left * (1 - gain * value * step.curvature), step.floor)
+    slot[2 * model] += gain * step.gradient
+    slot[2 * model + 1] = 1 - max(left * (1 - gain * value * step.curvature), step.floor)

@@ -66,7 +66,7 @@ class Bank:
         if len(models) == 1:
             return models[0].run(bits, targets, owners, note)
         halves = note[: len(note) // 2], note[len(note) // 2 :]
-        columns = zip(models, self._codec.encode_many(targets).T.copy(), halves, strict=True)
+        columns = zip(models, self._codec.encode_many(targets).T, halves, strict=True)
         sine, cosine = (model.run(bits, column, owners, half) for model, column, half in columns)
         sine[:, 0], sine[:, 1] = self._codec.decode_many(np.stack([sine[:, 0], cosine[:, 0]], axis=1)), math.nan
         return sine

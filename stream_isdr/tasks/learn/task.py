@@ -77,7 +77,7 @@ class LearnTask(Task):
 
     def _rows(self, batch: Batch) -> Rows:
         table, column = batch.table, batch.table[str(self.config.target)]
-        targets = np.ascontiguousarray(self._bank.targets(column))
+        targets = self._bank.targets(column)
         if (unlabelled := np.flatnonzero(np.isnan(targets))).size:
             self._counts["unusable_targets"] += int(_present(take(column, unlabelled)).sum())
         bits, encoded = self._encode(table)
