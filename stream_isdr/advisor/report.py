@@ -1,0 +1,136 @@
+"""The advice as one self-contained page."""
+
+from collections.abc import Callable, Sequence
+from importlib.resources import files
+
+from stream_isdr.advisor import charts, pictures
+from stream_isdr.advisor.document import sparsity
+from stream_isdr.advisor.layout import width
+from stream_isdr.advisor.search import Findings
+from stream_isdr.advisor.wording import explains, listed, measure, score, summary
+from stream_isdr.pages import Html, bar, join, page, section, table, tag, tiles
+
+_SHOWN = 12  # fields; the rest are folded away
+_VERDICT_COLOURS = {"adopted": "good", "over budget": "bad", "may harm the learner": "warn"}
+
+
+def report(found: Findings, toml: str) -> Html:
+    style = Html(files(__package__).joinpath("report.css").read_text())
+    parts = [
+        tag("header", tag("p", summary(found)[0], class_="muted")),
+        _headline(found),
+        _recommendation(found),
+        _budget(found),
+        section(
+            "Fields",
+            pictures.legend(found),
+            _folded(list(found.profiles), lambda names: pictures.field_cards(found, names)),
+        ),
+        pictures.transforms(found),
+        pictures.pairs(found),
+        pictures.patterns(found),
+        _validation(found),
+        section("Config", tag("pre", toml)),
+    ]
+    title = f"Encoding advice for predicting {found.target.name}" if found.target else "Encoding advice"
+    bands = found.target and found.target.values is not None
+    return page(title, tag("main", *parts, class_="bands" if bands else ""), head=[tag("style", style)])
+
+
+def _headline(found: Findings) -> Html:
+    kept = len(found.before) - len(found.removed)
+    figures: list[tuple[str, object]] = [
+        ("Width", _with_note(f"{width(found.layout):,} bits", f"of a budget of {found.config.hardware.budget_bits:,}")),
+        ("Fields", _with_note(f"{kept:,} kept", f"{len(found.removed) + len(found.left_out):,} left out")),
+    ]
+    if found.trials:
+        start, end = found.trials[0], found.outcome
+        for model, old, new in (
+            ("built-in learner", start.learner, end.learner),
+            ("linear model", start.linear, end.linear),
+        ):
+            note = f"as with {start.idea}" if end is start else f"{score(found, old)} with {start.idea}"
+            figures.append((f"{measure(found)}, {model}", _with_note(score(found, new), note)))
+    else:
+        figures.append(("Basis", _with_note("Spread and noise", "with a target, advice is also validated")))
+    return tiles(figures)
+
+
+def _with_note(figure: str, note: str) -> Html:
+    return join([figure, tag("small", note)])
+
+
+def _recommendation(found: Findings) -> Html:
+    def row(name: str) -> list[object]:
+        choice, profile = found.layout[name], found.profiles.get(name)
+        share = None if profile is None else profile.relevance if found.target else profile.variety
+        reasons = [choice.why_type, explains(found, name) if profile and profile.pair else ""]
+        why = "; ".join(filter(None, [*reasons, choice.why_size]))
+        return [
+            tag("span", name, class_="name"),
+            "" if share is None else tag("span", bar(share), f"{share:.0%}", class_="tight"),
+            tag("span", choice.settings["type"], class_="tight"),
+            choice.code.set_bits,
+            tag("span", f"{sparsity(choice.code):g}", class_="tight"),
+            tag("span", f"{choice.code.size:,}", class_="tight"),
+            why,
+        ]
+
+    headings = ["Field", "Information" if found.target else "Variety", "Type", "Set bits", "Sparsity", "Width", "Why"]
+    # Crosses come last in the record, but are not to be folded away.
+    names = sorted(found.layout, key=lambda name: name in found.profiles)
+    left_out = [
+        tag("p", tag("b", name), f" is left out: {why}.", class_="muted") for name, why in found.left_out.items()
+    ]
+    return section("Recommendation", _folded(names, lambda some: table(headings, map(row, some))), *left_out)
+
+
+def _budget(found: Findings) -> Html:
+    hardware = found.config.hardware
+    scale = max(hardware.budget_bits, width(found.before))
+    cells = []
+    for label, layout in (("Before", found.before), ("Advised", found.layout)):
+        sizes = ((name, choice.code.size) for name, choice in layout.items())
+        status = hardware.status(width(layout))
+        total = tag("span", f"{width(layout):,} bits, {status}", class_="good" if status == "fits" else "bad")
+        cells += [tag("span", label), charts.budget_bar(sizes, hardware.budget_bits, scale), total]
+    notes = [
+        f"A field is set_bits / sparsity wide, and a record is their sum. It fits up to {hardware.budget_bits:,} bits, "
+        f"and gets no acceleration from {hardware.limit_bits:,}."
+    ]
+    idle = [name for name, profile in found.profiles.items() if name in found.layout and not profile.informative]
+    if found.removed:
+        notes.append(f"Removed to fit, the least useful first: {listed(found.removed, 20)}. The config names all.")
+    elif found.target and idle:
+        notes.append(f"If you need room, these are the first to remove: {listed(idle[::-1])}. They may matter later.")
+    return section("Budget", tag("div", *cells, class_="budget"), *(tag("p", note, class_="muted") for note in notes))
+
+
+def _validation(found: Findings) -> Html:
+    if not found.trials:
+        return Html()
+    rows = (
+        [
+            trial.idea[0].upper() + trial.idea[1:],
+            f"{trial.width:,}",
+            score(found, trial.learner),
+            score(found, trial.linear),
+            tag("span", trial.verdict, class_=_VERDICT_COLOURS.get(trial.verdict, "muted")),
+        ]
+        for trial in found.trials
+    )
+    judged = "all records" if found.sample.complete else "the last two thirds of the sample"
+    about = (
+        f"{measure(found)} on {judged}, each predicted before it is learned from: by the learner of isdr learn, and by "
+        "a linear model with a weight per bit. An idea is adopted if either gains by more than noise and the built-in "
+        "learner does not lose; the next builds on it."
+    )
+    headings = ["Idea", "Width", "Built-in learner", "Linear model", "Verdict"]
+    return section("What was tried", tag("p", about, class_="muted"), table(headings, rows))
+
+
+def _folded(names: Sequence[str], show: Callable[[Sequence[str]], Html]) -> Html:
+    if len(names) <= 2 * _SHOWN:
+        return show(names)
+    more = tag("details", tag("summary", f"{len(names) - _SHOWN:,} more fields"), show(names[_SHOWN:]))
+    return join([show(names[:_SHOWN]), more])

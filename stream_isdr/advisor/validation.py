@@ -1,0 +1,87 @@
+"""Progressive validation: each record is predicted, then learned from."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_isdr.advisor.information import LARGEST, Target
+from stream_isdr.advisor.layout import Layout, encoder_of
+from stream_isdr.advisor.linear import linear_losses
+from stream_isdr.config import Config
+from stream_isdr.pipeline.contracts import Batch, State
+from stream_isdr.pipeline.rows import find_keys_and_times
+from stream_isdr.table import Table
+from stream_isdr.tasks import task_type
+from stream_isdr.values import Floats, as_category, as_numbers, map_cells
+
+_BEYOND_NOISE = 3  # standard errors: a dozen trials are made, and each may flatter the sample
+_WORTHWHILE, _NEGLIGIBLE, _ONE_POINT = 0.003, 0.002, 0.01
+_BLOCKS = 40
+
+
+class Losses(NamedTuple):
+    """Per record with a target: 1 for a wrong class, or a number's absolute error."""
+
+    learner: Floats  # of the one that `isdr learn` uses
+    linear: Floats  # of a linear model with a weight per bit, as other consumers of the bits have
+    linear_doubt: Floats  # its Brier score, in which a gain shows sooner; for numbers, the error again
+
+
+@dataclass
+class Validator:
+    config: Config
+    plan: State
+    table: Table
+    target: Target
+    complete: bool  # whether the sample is all that there is
+
+    def losses(self, layout: Layout) -> Losses:
+        batch, target = Batch(self.table, {}), self.target
+        find_keys_and_times(batch, self.config)
+        predicted = task_type("learn")(self.config, encoder_of(layout, self.table), self.plan).process(batch)[
+            "prediction"
+        ]
+        if target.values is None:
+            wrong = map_cells(as_category, predicted) != map_cells(as_category, self.table[target.name])
+            learner = wrong[target.known].astype(np.float64)
+        else:
+            learner = abs(
+                np.nan_to_num(as_numbers(predicted).clip(-LARGEST, LARGEST), nan=target.values[target.known][0])
+                - target.values
+            )
+            learner = learner[target.known]
+        return Losses(
+            learner, *linear_losses(encoder_of(layout, self.table).feed_many(self.table), len(layout), target)
+        )
+
+    def score(self, losses: Floats) -> float:
+        """Accuracy, or the mean absolute error."""
+        mean = float(self._judged(losses).mean())
+        return 1 - mean if self.target.values is None else mean
+
+    def gains(self, new: Losses, old: Losses) -> bool:
+        """Whether either model is better by more than noise."""
+        differences = self._gain(new.learner, old.learner), self._gain(new.linear_doubt, old.linear_doubt)
+        return any(gain > max(_BEYOND_NOISE * noise, _WORTHWHILE) for gain, noise in differences)
+
+    def leans_better(self, new: Losses, old: Losses) -> bool:
+        return self._gain(new.linear_doubt, old.linear_doubt)[0] > 0
+
+    def harms(self, new: Losses, old: Losses) -> bool:
+        """Whether the learner is worse on the sample, or may well be a point worse on what follows it."""
+        gain, noise = self._gain(new.learner, old.learner)
+        tolerated = min(max(_NEGLIGIBLE, 1.5 / len(new.learner)), 0.8 * _ONE_POINT)  # one record more or less is chance
+        return gain < -tolerated or (not self.complete and gain - 2 * noise < -_ONE_POINT)
+
+    def _judged(self, losses: Floats) -> Floats:
+        """A long stream's beginning counts for little, and favours whatever learns fast and crudely."""
+        return losses if self.complete else losses[len(losses) // 3 :]
+
+    def _gain(self, new: Floats, old: Floats) -> tuple[float, float]:
+        """In points of accuracy or as a share of the error, with its standard error. Neighbours are not independent."""
+        unit = 1.0 if self.target.values is None else float(self._judged(old).mean()) or 1.0
+        gains = self._judged(old - new) / unit
+        blocks = [block.mean() for block in np.array_split(gains, min(_BLOCKS, len(gains)))]
+        return float(gains.mean()), float(np.std(blocks, ddof=1) / math.sqrt(len(blocks)))
