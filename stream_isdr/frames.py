@@ -42,6 +42,10 @@ def as_column(values: Any) -> Column:
         return values.to_arrow()
     if hasattr(getattr(values, "array", None), "__arrow_array__"):  # pandas, with text or nullable numbers
         return values.array.__arrow_array__()
+    if hasattr(getattr(values, "dtype", None), "tz"):  # pandas again, which would make an object of each time
+        import pyarrow as pa
+
+        return pa.array(values)
     if hasattr(values, "__array__") and not np.ma.isMaskedArray(values):
         array = np.asarray(values)
         if array.ndim == 0 or array.shape[1:] not in ((), (1,)):

@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from stream_isdr.errors import ConfigError
@@ -19,7 +20,7 @@ MAX_SET_BITS = 1024
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _THREE_STEPS = np.arange(3)[:, None]
 _SHALLOW = 1024  # up to this many bits a lane, 16 random bits choose evenly enough
-_HASHED_AT_ONCE = 1 << 15  # bits: the temporary arrays then stay in the processor's cache
+_HASHED_AT_ONCE = 1 << 16  # bits: the temporary arrays then stay in the processor's cache
 
 
 def mix(numbers: NDArray[Any]) -> Hashes:
@@ -98,6 +99,10 @@ class Lanes:
         own bits. Any other takes one of its lane's bits by hash: freely at even steps, and avoiding both neighbours at
         odd ones, so that successive steps of a lane differ and buckets `d` apart share exactly `set_bits - d` bits.
         """
+        if len(buckets) > 64 and int(buckets.max()) - int(buckets.min()) < 4 * len(buckets):
+            first = buckets.min() // self.set_bits  # neighbours share positions, so each is hashed once
+            bits = self.track(np.arange(first, buckets.max() // self.set_bits + 2), anchored).astype(np.int32).ravel()
+            return self._ascending(sliding_window_view(bits, self.set_bits)[buckets - first * self.set_bits])
         return self.in_chunks(lambda chunk: self._codes(self._places(chunk, anchored)), buckets)
 
     def track(self, steps: NDArray[np.int64], anchored: bool) -> Indices:
@@ -148,6 +153,9 @@ class Lanes:
         return places_in_lanes * self.set_bits + self._lanes
 
     def _codes(self, places_in_lanes: Indices) -> Indices:
-        codes = self._bits(places_in_lanes).T.astype(np.int32, order="C")  # NumPy sorts this type fastest
+        return self._ascending(self._bits(places_in_lanes).T.astype(np.int32, order="C"))
+
+    def _ascending(self, codes: NDArray[np.int32]) -> Indices:
+        """NumPy sorts this type fastest."""
         codes.sort()
         return codes.astype(self.dtype, copy=False)

@@ -27,10 +27,10 @@ class SDRTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     `fit`, or the first `partial_fit`, calibrates; later calls to `partial_fit` move no bit. The columns of an array are
     called `x0`, `x1`, ... To fields that read history, rows follow each other and those last fitted.
 
-    >>> transformer = SDRTransformer({"x0": {"type": "scalar", "minimum": 0, "maximum": 9, "set_bits": 3, "size": 12}})
-    >>> bits = transformer.fit_transform([[2.0], [9.0]])
-    >>> bits.shape, transformer.get_feature_names_out()[bits[[0]].indices].tolist()
-    ((2, 12), ['x0_2', 'x0_3', 'x0_4'])
+    >>> transformer = SDRTransformer({"x0": {"type": "scalar", "minimum": 0, "maximum": 480}})
+    >>> bits = transformer.fit_transform([[2.0], [999.0]])
+    >>> bits.shape, transformer.get_feature_names_out()[bits[[0]].indices[:3]].tolist()
+    ((2, 500), ['x0_2', 'x0_3', 'x0_4'])
     """
 
     def __init__(

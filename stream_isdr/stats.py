@@ -2,17 +2,19 @@
 
 import cmath
 import math
+import struct
 from array import array
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_isdr.values import Floats
+from stream_isdr.values import Floats, as_numbers
 
 # Values are folded in whenever a block is full, never at the end of a batch, so that batching cannot change rounding.
 _BLOCK = 4096
 _SKETCH_STRIDE = 8
+INBOX = 256
 MAX_NAMES = 1024
 MAX_NAME_LENGTH = 256
 
@@ -74,6 +76,7 @@ class NumberStats:
 
     def __init__(self) -> None:
         self.bounds = (-math.inf, math.inf)  # what `beyond_range` is counted against
+        self.inbox: list[Any] = []  # unparsed values; whoever appends directly calls `settle` after `INBOX` of them
         self._pending = array("d")
         self._folded = _Summary()
         # Level `k` holds sorted values of weight `_SKETCH_STRIDE * 2 ** k`; two at one level merge into the next.
@@ -82,19 +85,31 @@ class NumberStats:
         self._cached = (-1, self._folded)
 
     def update(self, number: float) -> None:
-        pending = self._pending
-        pending.append(number)
-        if len(pending) == _BLOCK:
-            self._fold()
+        self.inbox.append(number)
+        if len(self.inbox) >= INBOX:
+            self.settle()
 
     def update_many(self, numbers: Floats) -> None:
-        start = 0
-        while start < len(numbers):
-            part = numbers[start : start + _BLOCK - len(self._pending)]
-            self._pending.frombytes(part.tobytes())
-            start += len(part)
+        self.settle()
+        self._add(numbers)
+
+    def settle(self) -> None:
+        if self.inbox:
+            try:
+                numbers = np.frombuffer(struct.pack(f"{len(self.inbox)}d", *self.inbox))  # the quickest way by far
+            except (struct.error, OverflowError):
+                numbers = as_numbers(self.inbox)
+            self.inbox.clear()
+            self._add(numbers)
+
+    def _add(self, numbers: Floats) -> None:
+        while len(numbers):
+            room = _BLOCK - len(self._pending)
+            self._pending.frombytes(numbers[:room].tobytes())
+            numbers = numbers[room:]
             if len(self._pending) == _BLOCK:
-                self._fold()
+                self._fold(self._ascending())
+                self._pending = array("d")
 
     @property
     def count(self) -> int:
@@ -162,8 +177,9 @@ class NumberStats:
             return float(np.ldexp(scaled, power * exponent))
 
     def _ascending(self) -> Floats:
-        pending = np.array(self._pending)
-        values: Floats = pending[np.isfinite(pending)]
+        self.settle()
+        numbers = np.array(self._pending)
+        values: Floats = numbers[np.isfinite(numbers)]
         values.sort()
         return values
 
@@ -182,15 +198,14 @@ class NumberStats:
         )
 
     def _summary(self) -> _Summary:
+        self.settle()
         version = hash((self._blocks, len(self._pending), self.bounds))
         if self._cached[0] != version:
             self._cached = (version, self._including(self._ascending()))
         return self._cached[1]
 
-    def _fold(self) -> None:
-        ascending = self._ascending()
+    def _fold(self, ascending: Floats) -> None:
         self._folded = self._including(ascending)
-        self._pending = array("d")
         self._blocks += 1
         # The values kept vary from block to block, so that errors cancel and rare values still get their turn.
         turn = self._blocks * 0x9E3779B97F4A7C15 % 2**64 >> 16
@@ -204,12 +219,14 @@ class NumberStats:
         self._sketch.append(carried)
 
     def state(self) -> dict[str, Any]:
+        self.settle()
         folded = self._folded._asdict() | {"moments": self._folded.moments._asdict()}
         pending = np.nan_to_num(np.array(self._pending), nan=math.inf, posinf=math.inf, neginf=math.inf)
         return {**folded, "pending": pending, "sketch": list(self._sketch), "blocks": self._blocks}
 
     def restore(self, state: dict[str, Any]) -> None:
         self._folded = _Summary(Moments(**state["moments"]), *(state[name] for name in _Summary._fields[1:]))
+        self.inbox.clear()
         self._pending = array("d", state["pending"].tobytes())
         self._sketch, self._blocks = list(state["sketch"]), state["blocks"]
         self._cached = (-1, self._folded)
@@ -251,7 +268,8 @@ class CircularStats(NumberStats):
         return math.nan
 
     def _mean_point(self) -> complex:
-        return (self._resultant + self._sum(self._ascending())) / self.count if self.count else complex(math.nan)
+        recent = self._sum(self._ascending())
+        return (self._resultant + recent) / self.count if self.count else complex(math.nan)
 
     def _sum(self, remainders: Floats) -> complex:
         return complex(np.exp(remainders / self.period * (1j * math.tau)).sum())
@@ -259,9 +277,9 @@ class CircularStats(NumberStats):
     def _ascending(self) -> Floats:
         return np.sort(super()._ascending() % self.period)
 
-    def _fold(self) -> None:
-        self._resultant += self._sum(self._ascending())
-        super()._fold()
+    def _fold(self, ascending: Floats) -> None:
+        self._resultant += self._sum(ascending)
+        super()._fold(ascending)
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"resultant": [self._resultant.real, self._resultant.imag]}

@@ -15,7 +15,7 @@ import numpy as np
 from river.checks import check_estimator
 
 from stream_isdr.encoders.base import Encoder
-from stream_isdr.encoders.record import RecordEncoder
+from stream_isdr.encoders.registry import build
 from stream_isdr.state.format import capture, dumps, loads
 
 Example = Callable[[int], Any]
@@ -114,12 +114,11 @@ def check_save_and_restore(encoder: Encoder, example: Example) -> None:
         for copy in copies:
             _require(capture(copy.state()) == capture(encoder.state()), "its state is not restored")
             _require(copy.encode_many(values) == encoder.encode_many(values), "its codes differ once restored")
-    settings = RecordEncoder({"field": encoder}).settings()
-    loaded = RecordEncoder.from_settings(json.loads(json.dumps(settings, allow_nan=False)))
-    _require(loaded.fingerprint == settings["fingerprint"], "its settings differ once loaded")
+    loaded = build(json.loads(json.dumps(encoder.settings(), allow_nan=False)))
+    _require(loaded.settings() == encoder.settings(), "its settings differ once loaded")
     if encoder.reads_history:
-        loaded.fields["field"].restore(encoder.state())
-    _require(loaded.fields["field"].encode_many(values) == encoder.encode_many(values), "its codes differ once loaded")
+        loaded.restore(encoder.state())
+    _require(loaded.encode_many(values) == encoder.encode_many(values), "its codes differ once loaded")
 
 
 def check_memory_levels_off(encoder: Encoder, example: Example) -> None:

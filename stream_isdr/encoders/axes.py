@@ -92,11 +92,14 @@ class NameAxis(ExactAxis):
 
     def __init__(self, categories: Categories, missing: Sequence[Any], setting: str) -> None:
         self.reader, self._places = CategoryEncoder(missing=missing), numbered(categories, setting)
+        self._keys = {name: hash_name(name) >> 1 for name in self._places if self.reader._name(name)}
         self.count = len(self._places)
 
     def key(self, value: Any) -> int | None:
-        name = self.reader._name(value)
-        return None if name is None else hash_name(name) >> 1
+        key = self._keys.get(value) if type(value) is str else None
+        if key is None and (name := self.reader._name(value)) is not None:
+            key = hash_name(name) >> 1
+        return key
 
     def keys(self, cells: Names) -> tuple[Keys, Usable]:
         names, rows = cells

@@ -92,6 +92,7 @@ class Encoder(river.Transformer):
                 self._freeze(self.calibration)
             except (KeyError, TypeError) as error:
                 raise ConfigError(f"calibration: not one that a {self.type} encoder saved ({error!r})") from None
+        self._inputs = self.reads("value")
         self.ready = self.calibration is not None or not calibrates
 
     def _warn_of_collisions(self) -> None:
@@ -126,7 +127,7 @@ class Encoder(river.Transformer):
         """Count the value in the statistics and, during warm-up, towards the calibration."""
         self._observe(value)
         if not self.ready:
-            self._hold([value if len(self.reads("")) == 1 else self._cells(value)])
+            self._hold([value if len(self._inputs) == 1 else self._cells(value)])
 
     def update_many(self, values: Any) -> None:
         column = self._column(values)
@@ -191,12 +192,11 @@ class Encoder(river.Transformer):
             self.calibrate()
 
     def _column(self, values: Any) -> Any:
-        names = self.reads("value")
-        return as_column(values) if len(names) == 1 else Columns.of(values, names)
+        return as_column(values) if len(self._inputs) == 1 else Columns.of(values, self._inputs)
 
     def _cells(self, value: Any) -> tuple[Any, ...]:
         """The several inputs of one value, from a row or a record."""
-        names = self.reads("value")
+        names = self._inputs
         if type(value) is tuple and len(value) == len(names):
             return value
         return tuple(map(({} if value is None else as_record(value, names)).get, names))

@@ -15,7 +15,7 @@ from stream_isdr.lanes import Hashes
 from stream_isdr.sdr import SDR, Indices
 from stream_isdr.stats import MAX_NAME_LENGTH, MAX_NAMES, CategoryStats
 from stream_isdr.table import Column
-from stream_isdr.values import Floats, as_category, distinct
+from stream_isdr.values import MISSING_WORDS, Floats, as_category, distinct
 
 
 class Names(NamedTuple):
@@ -42,7 +42,20 @@ def hash_name(name: str | None) -> int:
 
 
 def hash_names(names: Sequence[str | None]) -> Hashes:
-    return np.fromiter(map(hash_name, names), np.uint64, len(names))
+    try:
+        return np.fromiter(map(xxh3_64_intdigest, map(str.encode, names)), np.uint64, len(names))  # type: ignore[arg-type]
+    except (TypeError, UnicodeEncodeError):
+        return np.fromiter(map(hash_name, names), np.uint64, len(names))
+
+
+def _are_names(cells: list[Any]) -> bool:
+    """A quick test that `as_category` would change none of many cells. It errs towards false."""
+    try:
+        text = "\n".join(["", *cells, ""]).lower()
+    except TypeError:
+        return False
+    plain = text.isascii() and not (".0" in text or "\ntrue\n" in text or "\nfalse\n" in text)
+    return plain and MISSING_WORDS.isdisjoint(cells) and list(map(str.strip, cells)) == cells
 
 
 class NameEncoder(Encoder):
@@ -85,11 +98,21 @@ class NameEncoder(Encoder):
                 remember(self._names, value, name)
         return name
 
+    def update(self, value: Any) -> None:
+        counts = self.stats.counts
+        if type(value) is str and value in counts and self.ready:  # so it is a name, and nothing is new
+            counts[value] += 1
+            self.stats.count += 1
+        else:
+            super().update(value)
+
     def _observe(self, value: Any) -> None:
         self.stats.update(self._name(value))
 
     def _read(self, column: Column) -> Names:
         cells, rows = distinct(column)
+        if not self._sentinels and _are_names(cells):
+            return Names(cells, rows)
         names = list(map(as_category, cells))
         return Names.merged([None if name in self._sentinels else name for name in names], rows)
 
@@ -97,8 +120,10 @@ class NameEncoder(Encoder):
         self.stats.update_many(cells.names, cells.counts())
 
     def _codes(self, cells: Names) -> Indices:
-        codes = self._codes_of([name or "" for name in cells.names])
-        if None in cells.names:
+        if None not in cells.names:
+            codes = self._codes_of(cells.names)  # type: ignore[arg-type]
+        else:
+            codes = self._codes_of([name or "" for name in cells.names])
             codes[cells.names.index(None)] = self.missing_code.indices
         return codes.take(cells.rows, axis=0)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from datetime import datetime
+from operator import call
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -30,6 +31,7 @@ _PERIODS = {"time_of_day": _DAY, "day_of_week": _WEEK, "season": _YEAR}
 DEPTHS: dict[Aspect, int] = {"time_of_day": 24, "day_of_week": 7, "weekend": 2, "season": 12}
 _WEEKEND_RAMP = 12 * _HOUR
 _CLOCK_CHANGE = 3 * _HOUR  # a zone's offset is read this often, and changes evenly in between
+_CHUNK = 1 << 14  # times: the temporary arrays then stay in the processor's cache
 _CALENDAR = (-62_135_000_000, 253_402_000_000)  # the years 1 to 9999
 
 
@@ -68,10 +70,12 @@ class DatetimeEncoder(Encoder):
             else ScalarEncoder(0, _WEEKEND_RAMP, clip=True, set_bits=share, size=sizes[aspect])
             for aspect, share in shares.items()
         ]
+        self._encoders = [aspect.encode for aspect in self._aspects]
         self._layout = SideBySide(self._aspects)
         self.parts, self.missing_code = self._layout.parts, self._layout.missing_code
         self._zone = zone_named(zone)
         self._sentinels = [as_time(value, self._zone) for value in common.get("missing", ())]
+        self._last_parsed: tuple[Any, float] = (None, math.nan)
         self._offsets: dict[float, float] = {}
         self.stats = NumberStats()
         self._begin(calibrates=False)
@@ -81,29 +85,36 @@ class DatetimeEncoder(Encoder):
         if seconds != seconds:
             return self.missing_code
         if self.zone != "UTC":
-            knot, rest = divmod(seconds, _CLOCK_CHANGE)
-            seconds = _local(seconds, self._offset(knot), self._offset(knot + 1), rest)
-        return self._layout.join([each.encode(x) for each, x in zip(self._aspects, self._phases(seconds), strict=True)])
+            knot = math.floor(seconds / _CLOCK_CHANGE)
+            seconds = _local(seconds, self._offset(knot), self._offset(knot + 1), knot)
+        return self._layout.join_cached(list(map(call, self._encoders, self._phases(seconds, math.floor))))
 
     def _codes(self, cells: Floats) -> Indices:
+        codes = np.empty((len(cells), self.set_bits), self._layout.dtype)
+        for start in range(0, len(cells), _CHUNK):
+            self._fill(codes[start : start + _CHUNK], cells[start : start + _CHUNK])
+        return codes
+
+    def _fill(self, codes: Indices, cells: Floats) -> None:
         if self.zone != "UTC":
-            knots, rest = np.divmod(np.nan_to_num(cells), _CLOCK_CHANGE)
+            knots = np.floor(np.nan_to_num(cells / _CLOCK_CHANGE, copy=False))
             first, last = knots.min(), knots.max()
             dense = last - first < len(knots)
             wanted, rows = (np.arange(first, last + 1), knots - first) if dense else np.unique(knots, False, True)
             offsets = np.array([(self._offset(knot), self._offset(knot + 1)) for knot in wanted.tolist()])
             before, after = offsets.T.take(rows.astype(np.intp), axis=1)
-            cells = _local(cells, before, after, rest)
-        phases = zip(self._aspects, self._phases(cells), strict=True)
-        return self._layout.join_many([each.encode_many(numbers).indices for each, numbers in phases])
+            cells = _local(cells, before, after, knots)
+        phases = zip(self._aspects, self._phases(cells, np.floor), strict=True)
+        self._layout.join_many([each.encode_many(numbers).indices for each, numbers in phases], codes)
 
-    def _phases(self, local: Any) -> list[Any]:
+    def _phases(self, local: Any, floor: Any) -> list[Any]:
         """The input of each aspect, from one local time or an array of them."""
-        in_week = (local - _MONDAY) % _WEEK
+        in_week = local - _MONDAY - floor((local - _MONDAY) / _WEEK) * _WEEK  # `%` is slow on arrays
+        in_day, in_year = in_week - floor(in_week / _DAY) * _DAY, local - floor(local / _YEAR) * _YEAR
         # How far into the weekend, whose middle is the start of Sunday.
         from_middle = abs(abs(in_week - 2.5 * _DAY) - 3.5 * _DAY)
         weekend = _DAY + _WEEKEND_RAMP / 2 - from_middle
-        phases = {"time_of_day": in_week, "day_of_week": in_week, "weekend": weekend, "season": local}
+        phases = {"time_of_day": in_day, "day_of_week": in_week, "weekend": weekend, "season": in_year}
         return [phases[aspect] for aspect in self.include]
 
     def _offset(self, knot: float) -> float:
@@ -115,7 +126,10 @@ class DatetimeEncoder(Encoder):
         return offset
 
     def _parse(self, value: Any) -> float:
-        seconds = as_time(value, self._zone)
+        last, seconds = self._last_parsed  # each value is usually both encoded and counted
+        if value is not last:
+            seconds = as_time(value, self._zone)
+            self._last_parsed = value, seconds
         return seconds if _CALENDAR[0] < seconds < _CALENDAR[1] and seconds not in self._sentinels else math.nan
 
     def _read(self, column: Column) -> Floats:
@@ -148,8 +162,8 @@ class DatetimeEncoder(Encoder):
         return Match(value, confidence / self.set_bits, any(m.ambiguous for m in matches))
 
 
-def _local(seconds: Any, before: Any, after: Any, since_before: Any) -> Any:
-    return seconds + (before + (after - before) * since_before / _CLOCK_CHANGE)
+def _local(seconds: Any, before: Any, after: Any, knot: Any) -> Any:
+    return seconds + (before + (after - before) * (seconds / _CLOCK_CHANGE - knot))
 
 
 def _sizes(shares: dict[Aspect, int], size: int) -> dict[Aspect, int]:

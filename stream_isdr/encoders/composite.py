@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
 from stream_isdr.encoders.base import Encoder
+from stream_isdr.encoders.codebook import remember
 from stream_isdr.encoders.decoding import Match
 from stream_isdr.sdr import SDR, Indices, index_type
 
@@ -18,23 +18,30 @@ class SideBySide:
         self.encoders = encoders
         self.ends = list(accumulate((encoder.size for encoder in encoders), initial=0))
         self.size, self.dtype = self.ends[-1], index_type(self.ends[-1])
-        self._starts = np.repeat(self.ends[:-1], [encoder.set_bits for encoder in encoders]).astype(self.dtype)
-        self.set_bits = len(self._starts)
+        self.starts = np.repeat(self.ends[:-1], [encoder.set_bits for encoder in encoders]).astype(self.dtype)
+        self.set_bits = len(self.starts)
         self.parts = [part for encoder in encoders for part in encoder.parts]
+        self._by_codes: dict[bytes, SDR] = {}
         self.missing_code = SDR.shared(self.join([encoder.missing_code for encoder in encoders]).indices, self.size)
 
     def join(self, codes: Sequence[SDR]) -> SDR:
-        if self.dtype is np.int16:  # joining bytes is twice as fast, and only a very wide code can mix index types
-            joined: Any = np.frombuffer(b"".join([code.raw or code.indices.tobytes() for code in codes]), np.int16)
-        else:
-            joined = np.concatenate([code.indices for code in codes])
-        return SDR(joined + self._starts, self.size)
+        return SDR(
+            np.concatenate([np.empty(0, self.dtype), *(code.indices for code in codes)]) + self.starts, self.size
+        )
+
+    def join_cached(self, codes: Sequence[SDR]) -> SDR:
+        """`join`, for shared codes whose combinations repeat."""
+        raw = b"".join([code.raw for code in codes])
+        pattern = self._by_codes.get(raw)
+        if pattern is None:
+            remember(self._by_codes, raw, pattern := SDR.shared(self.join(codes).indices, self.size))
+        return pattern
 
     def join_many(self, codes: Sequence[Indices], out: Indices | None = None) -> Indices:
         if out is None:
             out = np.empty((len(codes[0]), self.set_bits), self.dtype)
         np.concatenate(codes, axis=1, out=out)
-        out += self._starts
+        out += self.starts
         return out
 
     def split(self, bits: Indices) -> list[SDR]:

@@ -1,8 +1,9 @@
 """Combinations of several values."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice, product
+from operator import call
 from typing import Annotated, Any, Unpack
 
 import msgspec
@@ -13,7 +14,7 @@ from stream_isdr.encoders.axes import Axis, CutAxis, ExactAxis, NameAxis, Smooth
 from stream_isdr.encoders.base import Common, Encoder
 from stream_isdr.encoders.buckets import EqualBuckets, WideningBuckets, robust_range
 from stream_isdr.encoders.category import CategoryEncoder
-from stream_isdr.encoders.codebook import Codebook
+from stream_isdr.encoders.codebook import Codebook, remember
 from stream_isdr.encoders.decoding import NO_MATCH, Match
 from stream_isdr.encoders.scalar import ScalarEncoder
 from stream_isdr.encoders.tiling import MAX_SEEDS, TileSearch, Tiling, grid, outwards
@@ -68,6 +69,8 @@ class CrossEncoder(Encoder):
         self._check()
         self.stats = Tally()
         self._axes: list[Axis] = []
+        self._keys: list[Callable[[Any], int | None]] = []
+        self._patterns: dict[tuple[Any, ...], SDR] = {}
         self._search: tuple[Any, TileSearch, dict[int, Any]] | None = None
         self._undeclared = [name for name in inputs if name not in {*self.categories, *self.cuts, *self.radius}]
         if not self._undeclared:
@@ -109,6 +112,7 @@ class CrossEncoder(Encoder):
 
     def _freeze(self, calibration: dict[str, Any]) -> None:
         self._axes = [self._axis(name, calibration) for name in self.inputs]
+        self._keys, self._patterns = [axis.key for axis in self._axes], {}
         self._smooth = {n: axis for n, axis in enumerate(self._axes) if isinstance(axis, SmoothAxis)}
         self._exact = {n: axis for n, axis in enumerate(self._axes) if isinstance(axis, ExactAxis)}
         self.has_number = not self._smooth
@@ -128,11 +132,13 @@ class CrossEncoder(Encoder):
         return SmoothAxis(buckets, (low + high) / 2, self._missing)
 
     def encode(self, value: Any) -> SDR:
-        keys = self._keys(value)
-        return self.missing_code if None in keys or not self.ready else self._tiling.one(self._point(keys))
-
-    def _keys(self, value: Any) -> list[Any]:
-        return [axis.key(cell) for axis, cell in zip(self._axes, self._cells(value), strict=False)]
+        keys = tuple(map(call, self._keys, self._cells(value)))
+        pattern = self._patterns.get(keys)
+        if pattern is None:
+            if None in keys or not self.ready:
+                return self.missing_code
+            remember(self._patterns, keys, pattern := self._tiling.one(self._point(keys)))
+        return pattern
 
     def _point(self, keys: Sequence[Any]) -> tuple[Any, ...]:
         """The smooth buckets, then one key for all the classes. Takes a key or an array of them for each input."""
@@ -165,7 +171,7 @@ class CrossEncoder(Encoder):
 
     def _observe(self, value: Any) -> None:
         cells = self._cells(value)
-        self.stats.add(1, usable=None not in (self._keys(cells) if self.ready else map(as_category, cells)))
+        self.stats.add(1, usable=None not in (map(call, self._keys, cells) if self.ready else map(as_category, cells)))
         for axis, cell in zip(self._axes, cells, strict=False):
             axis.reader.update(cell)
 

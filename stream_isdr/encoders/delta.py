@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping
+from itertools import chain, repeat
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from stream_isdr.encoders.base import Common, Encoder
 from stream_isdr.encoders.category import Names
 from stream_isdr.encoders.decoding import finite
-from stream_isdr.encoders.history import Groups, History
+from stream_isdr.encoders.history import Groups, History, short
 from stream_isdr.encoders.scalar import ScalarEncoder
 from stream_isdr.errors import ConfigError
 from stream_isdr.sdr import SDR, Indices
@@ -71,7 +72,8 @@ class DeltaEncoder(ScalarEncoder):
         return []
 
     def encode(self, value: Any) -> SDR:
-        change = self._change(self.history, *self._reading(value))
+        number, key, time = self._reading(value)
+        change = self._change(self.history, number, key, time)
         if self._echoes >= 0 and change == change:
             self._check_order(change)
         return self._codebook.one(self.buckets.of(change)) if self.ready and change - change == 0 else self.missing_code
@@ -87,16 +89,20 @@ class DeltaEncoder(ScalarEncoder):
         return finite(self._change(self.history, *self._reading(value)))
 
     def update(self, value: Any) -> None:
-        self._observe(value) if self.ready else Encoder.update(self, value)
+        if self.ready:
+            self._observe(value)
+        else:
+            Encoder.update(self, value)
 
     def _observe(self, value: Any) -> None:
-        self.stats.update(self._step(self.history, *self._reading(value)))
+        number, key, time = self._reading(value)
+        self.stats.update(self._step(self.history, number, key, time))
 
     def _reading(self, value: Any) -> tuple[float, str | None, float]:
         if not self._others:
             return self._parse(value), None, 0.0
-        cells = value if type(value) is tuple and len(value) == len(self._others) + 1 else self._cells(value)
-        return self._parse(cells[0]), as_key(cells[1]) if self.key else None, as_time(cells[-1]) if self.rate else 0.0
+        cells = self._cells(value)
+        return self._parse(cells[0]), _key(cells[1]) if self.key else None, as_time(cells[-1]) if self.rate else 0.0
 
     def _change(self, history: History, number: float, key: str | None, time: float) -> float:
         before, then = history.get(key, _NEVER)
@@ -116,11 +122,11 @@ class DeltaEncoder(ScalarEncoder):
         numbers = super()._read(columns[0])
         cells, rows = distinct(columns[1]) if self.key else ([None], np.zeros(len(numbers), np.int8))
         times = as_times(columns[-1]) if self.rate else np.zeros(len(numbers))
-        return Readings(numbers, Names.merged(list(map(as_key, cells)), rows), times)
+        return Readings(numbers, Names.merged(list(map(_key, cells)), rows), times)
 
     def _numbers(self, cells: Any) -> Floats:
-        last = np.array([self.history.get(key, _NEVER) for key in cells.keys.names]).reshape(-1, 2)
-        return super()._numbers(self._changes(cells.numbers, cells.times, *last.T.take(cells.keys.rows, axis=1)))
+        before, then = _last_readings(self.history, cells.keys.names).take(cells.keys.rows, axis=1)
+        return super()._numbers(self._changes(cells.numbers, cells.times, before, then))
 
     def _changes(self, numbers: Floats, times: Floats, before: Floats, then: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -140,9 +146,7 @@ class DeltaEncoder(ScalarEncoder):
             return np.array([self._step(history, *reading) for reading in each], float)
         numbers, times = numbers.take(groups.order), times.take(groups.order) if self.rate else times
         before, then = np.roll(numbers, 1), np.roll(times, 1)
-        before[groups.firsts], then[groups.firsts] = zip(
-            *[history.get(key, _NEVER) for key in groups.keys], strict=True
-        )
+        before[groups.firsts], then[groups.firsts] = _last_readings(history, groups.keys)
         groups.remember(history, list(zip(numbers[groups.lasts].tolist(), times[groups.lasts].tolist(), strict=True)))
         return groups.in_row_order(self._changes(numbers, times, before, then))
 
@@ -169,3 +173,12 @@ class DeltaEncoder(ScalarEncoder):
     def restore(self, state: Mapping[str, Any]) -> None:
         super().restore(state)
         self.history.restore(state["history"])
+
+
+def _key(cell: Any) -> str | None:
+    return str(cell) if type(cell) is int and abs(cell) < 1e99 else short(as_key(cell))
+
+
+def _last_readings(history: History, keys: list[str | None]) -> Floats:
+    """A row of numbers and a row of times."""
+    return np.fromiter(chain.from_iterable(map(history.get, keys, repeat(_NEVER))), float).reshape(-1, 2).T

@@ -11,7 +11,7 @@ from stream_isdr.encoders.base import Common, Encoder
 from stream_isdr.encoders.category import CategoryEncoder, Names
 from stream_isdr.encoders.composite import SideBySide
 from stream_isdr.encoders.decoding import Match
-from stream_isdr.encoders.history import Groups, History
+from stream_isdr.encoders.history import Groups, History, short
 from stream_isdr.encoders.transforms import LogEncoder
 from stream_isdr.errors import ConfigError
 from stream_isdr.sdr import SDR, Indices
@@ -67,20 +67,20 @@ class FrequencyEncoder(Encoder):
         self._begin(calibrates=False)
 
     def encode(self, value: Any) -> SDR:
-        amount = self.number(value)
-        if amount is None:
+        name = self._identity._name(value)
+        if name is None:
             return self.missing_code
-        return self._layout.join((self._identity.encode(value), self._amount.encode(amount)))
+        return self._layout.join_cached((self._identity.encode(name), self._amount.encode(self._measure(short(name)))))
 
     def number(self, value: Any) -> float | None:
         name = self._identity._name(value)
-        return None if name is None else self._measure(name)
+        return None if name is None else self._measure(short(name))
 
-    def _measure(self, name: str) -> float:
-        return float(self._sum(name)) / float(self._weight if self.measure == "count" else self._total or 1)
+    def _measure(self, key: str | None) -> float:
+        return float(self._sum(key)) / float(self._weight if self.measure == "count" else self._total or 1)
 
-    def _sum(self, name: str | None) -> int:
-        weights, era = self.history.get(name, _NEVER)
+    def _sum(self, key: str | None) -> int:
+        weights, era = self.history.get(key, _NEVER)
         return weights >> _ERA * (self._era - era)  # type: ignore[no-any-return]
 
     def _weights(self, clock: Any) -> Any:
@@ -99,15 +99,15 @@ class FrequencyEncoder(Encoder):
             self._total >>= _ERA * (era - self._era)
             self._era, self._weight = era, self._weights(self._clock)
 
-    def _count(self, name: str) -> None:
-        self.history.put(name, (self._sum(name) + self._weight, self._era))
+    def _count(self, key: str | None) -> None:
+        self.history.put(key, (self._sum(key) + self._weight, self._era))
         self._advance(1, self._weight)
 
     def _observe(self, value: Any) -> None:
         name = self._identity._name(value)
         self.stats.update(name)
         if name is not None:
-            self._count(name)
+            self._count(short(name))
 
     def _read(self, column: Any) -> Names:
         return self._identity._read(column)
@@ -130,7 +130,7 @@ class FrequencyEncoder(Encoder):
     def _running(self, cells: Names) -> Floats:
         """Counts the rows, and gives the amount that each had just before."""
         self._identity._observe_many(cells)
-        names, rows = cells
+        names, rows = list(map(short, cells.names)), cells.rows
         given = rows != names.index(None) if None in names else slice(None)
         amounts, rows, runs = np.full(len(rows), math.nan), rows[given], [np.empty(0)]
         era = _ERA * (self.half_life_records or 2**58)

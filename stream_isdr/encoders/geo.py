@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from stream_isdr.encoders.base import Common, Encoder
+from stream_isdr.encoders.codebook import remember
 from stream_isdr.encoders.decoding import Match
 from stream_isdr.encoders.tiling import MAX_SEEDS, Points, TileSearch, Tiling, grid, outwards
 from stream_isdr.errors import ConfigError
@@ -17,9 +18,10 @@ from stream_isdr.stats import Tally
 from stream_isdr.values import Floats, as_number, as_numbers
 
 _EARTH_METRES = 6_371_008.8
+_CHUNK = 1 << 14  # places: the temporary arrays then stay in the processor's cache
 _RECENT = 2048  # places that are kept for decoding
-# Taylor's series of the sine, in degrees. Unlike `math.sin`, it rounds alike on every machine.
-_SINE = [(-1) ** n * math.prod([math.pi / 180] * (2 * n + 1)) / math.factorial(2 * n + 1) for n in range(8)]
+# Taylor's series of the sine, in degrees, last term first. Unlike `math.sin`, it rounds alike on every machine.
+_SINE = [(-1) ** n * math.prod([math.pi / 180] * (2 * n + 1)) / math.factorial(2 * n + 1) for n in range(7, -1, -1)]
 
 
 class GeoEncoder(Encoder):
@@ -52,6 +54,7 @@ class GeoEncoder(Encoder):
         self._sentinels = [number for number in map(as_number, common.get("missing", ())) if number == number]
         self._earth = _EARTH_METRES / radius_metres * self.set_bits  # its radius in buckets
         self._tiling = Tiling(self.lanes, smooth=3)
+        self._patterns: dict[tuple[int, ...], SDR] = {}
         self._recent = np.zeros((_RECENT, 2))  # a ring, filled in the order of `stats.count`
         self._search: tuple[Any, TileSearch] | None = None
         self._warn_of_collisions()
@@ -62,11 +65,17 @@ class GeoEncoder(Encoder):
 
     def encode(self, value: Any) -> SDR:
         place = self._parse(value)
-        return self._tiling.one(tuple(map(math.floor, self._in_space(*place)))) if place else self.missing_code
+        if place is None:
+            return self.missing_code
+        point = tuple(map(math.floor, self._in_space(*place)))
+        pattern = self._patterns.get(point)
+        if pattern is None:
+            remember(self._patterns, point, pattern := self._tiling.one(point))
+        return pattern
 
     def _in_space(self, latitude: Any, longitude: Any) -> tuple[Any, Any, Any]:
         """In buckets from the Earth's centre, for one place or for arrays."""
-        east = (longitude + 180) % 360 - 180
+        east = longitude - 360.0 * (longitude >= 180) + 360.0 * (longitude < -180)
         from_axis = _sine(90 - abs(latitude)) * self._earth
         return (
             from_axis * _sine(90 - abs(east)) + 0.5,
@@ -85,12 +94,15 @@ class GeoEncoder(Encoder):
     def _read(self, column: Columns) -> tuple[Floats, Any]:
         """The usable places, and which rows they are."""
         places = np.array([as_numbers(each) for each in column.columns])
-        usable = (abs(places[0]) <= 90) & (abs(places[1]) <= 360) & ~np.isin(places, self._sentinels).any(axis=0)
+        usable = (abs(places[0]) <= 90) & (abs(places[1]) <= 360)
+        for sentinel in self._sentinels:
+            usable &= (places != sentinel).all(axis=0)
         return (places if usable.all() else places[:, usable]).T, usable
 
     def _codes(self, cells: tuple[Floats, Any]) -> Indices:
         places, usable = cells
-        found = self.lanes.in_chunks(lambda some: self._tiling.many(self._points(some)), places)
+        chunks = np.array_split(places, 1 + len(places) // _CHUNK)
+        found = np.concatenate([self._tiling.many(self._points(chunk)) for chunk in chunks])
         if len(found) == len(usable):
             return found
         codes = np.tile(self.missing_code.indices, (len(usable), 1))
@@ -144,9 +156,13 @@ class GeoEncoder(Encoder):
 
 def _sine(degrees: Any) -> Any:
     """For -90 to 90 degrees."""
-    a, b, c, d, e, f, g, h = _SINE
-    s = degrees * degrees
-    return degrees * (a + s * (b + s * (c + s * (d + s * (e + s * (f + s * (g + s * h)))))))
+    square = degrees * degrees
+    total = square * _SINE[0]
+    for term in _SINE[1:-1]:
+        total += term
+        total *= square
+    total += _SINE[-1]
+    return total * degrees
 
 
 def _central(places: Floats) -> Floats:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from stream_isdr.encoders.clock import DEPTHS
 from stream_isdr.table import Table, as_list
@@ -50,7 +51,7 @@ def guess(name: str, cells: Sequence[Any]) -> Guess:
     if not (stray <= 0.1 or different_numbers >= 2 * len(words) or (len(words) == 1 and stray <= 0.5)):
         if unique and (is_id or is_row or rows >= 5 * _ENOUGH_ROWS):
             return Guess(None, "a different text in every record, like an id")
-        return Guess("category", f"{len(given)} different")
+        return Guess("category", f"{len(given)} different{_look_alikes(given)}")
     numbers = [number for number in map(as_number, cells) if not math.isnan(number)]
     if all(number.is_integer() for number in numbers):
         counts_up = rows >= _ENOUGH_ROWS and all(after - before == 1 for before, after in pairwise(numbers))
@@ -60,6 +61,16 @@ def guess(name: str, cells: Sequence[Any]) -> Guess:
         if is_id or any(map(_PADDED_CODE.fullmatch, given)):
             return Guess("category", "numbers that are names")
     return Guess("scalar", f"numbers; {words[0][:40]!r} counts as missing" if words else "numbers")
+
+
+def _look_alikes(names: Iterable[str]) -> str:
+    """The end of a reason, if two categories may be one that is spelled in two ways."""
+    by_letters: dict[str, str] = {}
+    for name in names:
+        first = by_letters.setdefault(normalize("NFKC", name).casefold().strip(" .,;:!'\""), name)
+        if first != name:
+            return f"; {first[:40]!r} and {name[:40]!r} count as two"
+    return ""
 
 
 def guess_all(sample: Table, names: Sequence[str], time: str | None = None) -> dict[str, Guess]:

@@ -1,9 +1,10 @@
-"""A record's fields side by side: their places among the bits, and the calls that change no state."""
+"""A record's fields side by side: their places among the bits, and the calls that go to each in turn."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, compress
+from operator import not_
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,14 @@ import numpy as np
 from stream_isdr.encoders.base import Encoder
 from stream_isdr.encoders.composite import SideBySide
 from stream_isdr.encoders.decoding import Match
+from stream_isdr.encoders.scalar import ScalarEncoder
 from stream_isdr.frames import Columns, as_record, as_table
 from stream_isdr.sdr import SDR, SDRBatch
+from stream_isdr.stats import INBOX
 from stream_isdr.table import Table
 
 _CHUNK_BITS = 1 << 20
+_INT16 = np.dtype(np.int16)
 
 
 class Layout:
@@ -25,13 +29,32 @@ class Layout:
         self.fields: dict[str, Any] = fields
         self._joiner = SideBySide(list(fields.values()))
         self.size, self.set_bits, ends = self._joiner.size, self._joiner.set_bits, self._joiner.ends
+        self._raw_length = 2 * self.set_bits if self._joiner.dtype is np.int16 else None
         self.spans = {name: range(*ends[number : number + 2]) for number, name in enumerate(fields)}
         self.inputs = list(dict.fromkeys(path for name, field in fields.items() for path in field.reads(name)))
         self.reads_history = any(field.reads_history for field in fields.values())
         self._familiar = set(self.inputs)  # names that need neither flattening nor reporting
         readers = [(field, field.reads(name)) for name, field in fields.items()]
         self._encoders = [(field.encode, paths[0], paths[1:] and paths) for field, paths in readers]
-        self._updaters = [(field.update, paths[0], paths[1:] and paths) for field, paths in readers]
+        # Updating a number that is ready only appends it to its statistics, which needs no call.
+        quick = [type(field) is ScalarEncoder and field.takes_any_number for field, _ in readers]
+        self._number_stats = [field.stats for field, _ in compress(readers, quick)]
+        self._inboxes = [(field.stats.inbox, paths[0]) for field, paths in compress(readers, quick)]
+        others = compress(readers, map(not_, quick))
+        self._updaters = [(field.update, paths[0], paths[1:] and paths) for field, paths in others]
+        self._unsettled = 0
+
+    def _update_fields(self, record: dict[str, Any]) -> None:
+        get = record.get
+        for inbox, path in self._inboxes:
+            inbox.append(get(path))
+        for update, path, paths in self._updaters:
+            update(tuple(map(get, paths)) if paths else get(path))
+        self._unsettled += 1
+        if self._unsettled == INBOX:
+            self._unsettled = 0
+            for stats in self._number_stats:
+                stats.settle()
 
     @property
     def stats(self) -> dict[str, Any]:
@@ -53,9 +76,18 @@ class Layout:
         if not (type(record) is dict and self._familiar.issuperset(record)):
             record = as_record(record, self.inputs)
         get = record.get
-        return self._joiner.join(
-            [encode(tuple(map(get, paths)) if paths else get(path)) for encode, path, paths in self._encoders]
+        # Joining cached bytes is twice as fast. It fails only for very wide records and uncached codes.
+        raw = b"".join(
+            [encode(tuple(map(get, paths)) if paths else get(path)).raw for encode, path, paths in self._encoders]
         )
+        if len(raw) == self._raw_length:
+            return SDR(np.frombuffer(raw, _INT16) + self._joiner.starts, self.size)
+        return self._joiner.join(
+            [field.encode(value) for field, value in zip(self.fields.values(), self._values(record), strict=True)]
+        )
+
+    def _values(self, record: dict[str, Any]) -> list[Any]:
+        return [tuple(map(record.get, paths)) if paths else record.get(path) for _, path, paths in self._encoders]
 
     def encode_many(self, records: Any) -> SDRBatch:
         """Takes a data frame, a dict of columns, a 2-D array or a sequence of records."""
@@ -77,11 +109,10 @@ class Layout:
 
     def numbers(self, record: Any) -> dict[str, float]:
         """Each field's classic number, unless it is missing. A field with none gives its set bits, as `name.bit`."""
-        get, numbers = as_record(record, self.inputs).get, {}
-        for (name, field), (encode, path, paths) in zip(self.fields.items(), self._encoders, strict=True):
-            value = tuple(map(get, paths)) if paths else get(path)
+        numbers = {}
+        for (name, field), value in zip(self.fields.items(), self._values(as_record(record, self.inputs)), strict=True):
             if not field.has_number:
-                numbers.update({f"{name}.{bit}": 1.0 for bit in encode(value).indices.tolist()})
+                numbers.update({f"{name}.{bit}": 1.0 for bit in field.encode(value).indices.tolist()})
             elif (number := field.number(value)) is not None:
                 numbers[name] = float(number)
         return numbers

@@ -33,6 +33,16 @@ class NumberEncoder(Encoder):
         number = self._parse(value)
         return self._codebook.one(self.buckets.of(number)) if self.ready and number == number else self.missing_code
 
+    def update(self, value: Any) -> None:
+        if type(value) is float and self.takes_any_number:
+            self.stats.update(value)
+        else:
+            super().update(value)
+
+    def _begin(self, calibrates: bool) -> None:
+        super()._begin(calibrates)
+        self.takes_any_number = self.ready and not self._sentinels
+
     def _parse(self, value: Any) -> float:
         """A finite number, or NaN."""
         number = value if type(value) is float and value - value == 0 else as_number(value)

@@ -56,16 +56,19 @@ class RecordEncoder(Layout, RiverBridge):
         self.seed, self.hardware, self.features = seed, hardware, features
         self.inferred: dict[str, inference.Guess] = {}  # what was made of each field that was not declared
         self.new_fields: list[str] = []  # seen in records, but neither encoded nor ignored
+        self.size = 0
         self._infers = not fields if infer is None else infer
         self._held: list[dict[str, Any]] = []
         self.fields_known = not self._infers and not any("*" in name for name in self._declared)
         self._lay_out(self._declared if self.fields_known else {})
 
     def _lay_out(self, fields: dict[str, Encoder]) -> None:
+        before = self.size
         super()._lay_out(fields)
         self.ready = self.fields_known and all(field.ready for field in fields.values())
         self._familiar |= {*self.ignore, *self.inferred, *self.new_fields}
-        (self.hardware or Hardware()).check(self.size)
+        if self.size != before:
+            (self.hardware or Hardware()).check(self.size)
 
     @property
     def hardware_status(self) -> str:
@@ -77,10 +80,9 @@ class RecordEncoder(Layout, RiverBridge):
             if not self.fields_known:
                 return self._hold([record])
             self._notice(record)
-        get = record.get
-        for update, path, paths in self._updaters:
-            update(tuple(map(get, paths)) if paths else get(path))
-        self.ready = self.ready or all(field.ready for field in self.fields.values())
+        self._update_fields(record)
+        if not self.ready:
+            self._check_ready()
         return None
 
     def update_many(self, records: Any) -> None:
@@ -94,7 +96,12 @@ class RecordEncoder(Layout, RiverBridge):
         self._notice(table.names)
         for name, field in self.fields.items():
             field.update_many(self._input(table, name, field))
-        self.ready = all(field.ready for field in self.fields.values())
+        if not self.ready:
+            self._check_ready()
+
+    def _check_ready(self) -> None:
+        if self.fields_known and all(field.ready for field in self.fields.values()):
+            self._lay_out(self.fields)
 
     def feed(self, record: Any) -> SDR:
         """`encode` and then `update`: the order in which fields that read history must be called."""

@@ -137,12 +137,6 @@ class ScalarEncoder(NumberEncoder):
             remember(self._nearby, bucket, pattern)
         return pattern
 
-    def update(self, value: Any) -> None:
-        if type(value) is float and self.ready and not self._sentinels:
-            self.stats.update(value)
-        else:
-            super().update(value)
-
     def number(self, value: Any) -> float | None:
         return finite(self._parse(value))
 

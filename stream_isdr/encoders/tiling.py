@@ -6,7 +6,9 @@ lanes' tilings are offset, so a step of one bucket along an axis crosses an edge
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from itertools import count, product
+from operator import call, imul, mul
 from typing import Any
 
 import numpy as np
@@ -34,30 +36,28 @@ class Tiling:
         self._edges = [(np.arange(set_bits) * next(strides) % set_bits + 1).astype(np.int16) for _ in range(smooth)]
         self._salts = mix(np.arange(smooth + 1) ^ np.int64(lanes.seed % 2**63))
         self._columns: dict[tuple[int, int], Draws] = {}
-        self._patterns: dict[tuple[int, ...], SDR] = {}
 
-    def one(self, point: tuple[int, ...]) -> SDR:
-        pattern = self._patterns.get(point)
-        if pattern is None:
-            draws = math.prod(map(self._column, enumerate(point[1:], 1)), start=self._column((0, point[0])))
-            pattern = self._lanes.frozen(self._lanes.codes_for(draws)[0])
-            remember(self._patterns, point, pattern)
-        return pattern
+    def one(self, point: Sequence[int]) -> SDR:
+        columns = [self._columns.get(place) for place in enumerate(point)]
+        draws = [self._column(axis, point[axis]) if column is None else column for axis, column in enumerate(columns)]
+        return self._lanes.frozen(self._lanes.codes_for(reduce(mul, draws))[0])
 
     def many(self, points: Points) -> Indices:
-        return self._lanes.in_chunks(self._codes, points)
+        drawers = [self._drawer(axis, buckets) for axis, buckets in enumerate(points.T)]
+        return self._lanes.in_chunks(
+            lambda some: self._lanes.codes_for(reduce(imul, map(call, drawers, some.T))), points
+        )
 
-    def _codes(self, points: Points) -> Indices:
-        draws = self._draws(0, points[:, 0])
-        for axis in range(1, points.shape[1]):
-            draws *= self._draws(axis, points[:, axis])
-        return self._lanes.codes_for(draws)
+    def _drawer(self, axis: int, buckets: NDArray[np.int64]) -> Callable[[NDArray[np.int64]], Draws]:
+        """Where many points lie in few buckets, each bucket is hashed once."""
+        if len(buckets) < 256 or int(buckets.max()) - (low := int(buckets.min())) > min(len(buckets) // 2, 1 << 13):
+            return partial(self._draws, axis)
+        table = self._draws(axis, np.arange(low, buckets.max() + 1)).T.copy()
+        return lambda some: table.take(some - low, axis=0).T
 
-    def _column(self, place: tuple[int, int]) -> Draws:
-        column = self._columns.get(place)
-        if column is None:
-            column = self._draws(place[0], np.array([place[1]]))
-            remember(self._columns, place, column)
+    def _column(self, axis: int, bucket: int) -> Draws:
+        column = self._draws(axis, np.array([bucket]))
+        remember(self._columns, (axis, bucket), column)
         return column
 
     def _draws(self, axis: int, buckets: NDArray[np.int64]) -> Draws:

@@ -15,6 +15,7 @@ from stream_isdr.encoders.buckets import EqualBuckets, robust_range
 from stream_isdr.encoders.decoding import finite
 from stream_isdr.encoders.numeric import NumberEncoder
 from stream_isdr.encoders.scalar import ScalarEncoder
+from stream_isdr.sdr import SDR
 from stream_isdr.values import Floats
 
 Trim = Annotated[float, msgspec.Meta(ge=0, lt=0.5)]
@@ -122,12 +123,16 @@ class TransformedEncoder(ScalarEncoder):
     """Its range, statistics and decoded values are in the input's own units; `number` gives the transformed value."""
 
     _transform: Transform
-    encode = NumberEncoder.encode
+
+    def encode(self, value: Any) -> SDR:
+        if type(value) is float and self.takes_any_number and value - value == 0:
+            return self._codebook.one(self._inner.of(self._transform.of(value)))
+        return NumberEncoder.encode(self, value)
 
     def _buckets_across(self, minimum: float, maximum: float, widening: bool) -> EqualBuckets:
         low, high = self._transform.of(minimum), self._transform.of(maximum)
-        inner = super()._buckets_across(low, max(high, low + abs(low) * 2**-40, low + 1e-290), widening)
-        return TransformedBuckets(self._transform, inner)
+        self._inner = super()._buckets_across(low, max(high, low + abs(low) * 2**-40, low + 1e-290), widening)
+        return TransformedBuckets(self._transform, self._inner)
 
     def number(self, value: Any) -> float | None:
         number = self._parse(value)

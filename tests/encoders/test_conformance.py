@@ -136,10 +136,11 @@ class Hoarding(ScalarEncoder):
         return super().feed(value)
 
 
-@pytest.mark.parametrize(("kind", "problem"), [(Drifting, "differs from encode"), (Hoarding, "keeps growing")])
-def test_the_suite_catches_a_broken_promise(kind, problem):
-    with pytest.raises(AssertionError, match=problem):
-        testing.check_encoder(kind(resolution=1), lambda n: float(n % 50))
+def test_the_suite_catches_a_broken_promise():
+    with pytest.raises(AssertionError, match="differs from encode"):
+        testing.check_encoder(Drifting(resolution=1), float)
+    with pytest.raises(AssertionError, match="keeps growing"):
+        testing.check_memory_levels_off(Hoarding(resolution=1), lambda n: n % 50)
 
 
 def test_every_public_name_loads_on_first_use_only():

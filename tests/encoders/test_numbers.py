@@ -145,7 +145,7 @@ def test_keys_are_forgotten_alike_under_any_batching(batch):
     singly, together = (DeltaEncoder(resolution=0.1, key="k", limit=20) for _ in range(2))
     codes = [code for start in range(0, 2000, batch) for code in together.feed_many(rows[start : start + batch])]
     assert codes == list(map(singly.feed, rows)) and capture(singly.state()) == capture(together.state())
-    assert len(together.history.keys) == 20 < together.history.keys.evictions
+    assert len(together.history) == 20 < together.history.evictions
 
 
 def test_updating_before_encoding_a_delta_is_pointed_out():

@@ -9,6 +9,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from stream_isdr import CategoryEncoder, ConfigError, DataError, RecordEncoder, ScalarEncoder, StateError
 from stream_isdr.encoders.inference import guess
@@ -195,3 +197,25 @@ def test_times_read_the_same_singly_and_in_batch(cells, zone):
     singly = [as_time(cell, zone) for cell in cells]
     np.testing.assert_array_equal(as_times(cells, zone), singly)
     assert 1.7e9 < singly[0] < 1.72e9
+
+
+def test_single_updates_take_any_cell_and_agree_with_a_batch():
+    cells = [1.5, 2, True, None, "3", "broken", 10**400, math.inf, np.float32(4), [1], pd.NA, *range(600)] * 9
+    singly, together = (RecordEncoder({"x": ScalarEncoder(resolution=1)}) for _ in range(2))
+    for cell in cells:
+        singly.update({"x": cell})
+    together.fields["x"].update_many(cells)
+    assert len(singly.stats["x"].inbox) < 256 and dumps(singly.state()) == dumps(together.state())
+
+
+def test_inference_points_out_categories_that_look_alike():
+    assert guess("state", ["up", "down", "UP."]).reason == "3 different; 'up' and 'UP.' count as two"
+
+
+@given(
+    st.lists(st.text("aeE10.- \n\N{COMBINING ACUTE ACCENT}", max_size=4) | st.sampled_from(["True", "NA"]), max_size=3)
+)
+@settings(max_examples=400)
+def test_any_text_is_the_same_category_singly_and_in_batch(cells):
+    encoder = CategoryEncoder()
+    assert list(encoder.encode_many(cells)) == list(map(encoder.encode, cells))
