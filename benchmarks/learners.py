@@ -146,29 +146,26 @@ def retention():
     print("\nThe target is sin(x/8) + x/50. Stretched, the new range holds as many of its waves as the old.")
 
 
-def speed():
-    harness.heading("Encoding, predicting and learning, per record")
+def speed(fields):
+    count = 10_000 if fields <= 10 else 2000
+    X = np.random.default_rng(0).uniform(size=(count, fields))
+    y = np.sin(6 * X[:, 0]) + X[:, 1] > X[:, -1]
+    records, labels = _take(zip(map(dict, map(enumerate, X.tolist())), y.tolist(), strict=True))
+    encoder = RecordEncoder().calibrate(X[:CALIBRATION])
+    peers = {"ARF": harness.cpu_seconds(lambda: progressive(forest.ARFClassifier(seed=1), records, labels), 1)}
+    jobs = {
+        "batch": lambda: Classifier(encoder).predict_learn_many(X, y),
+        "single records": lambda: progressive(Classifier(encoder), records, labels),
+        "into LogisticRegression": lambda: progressive(encoder | linear_model.LogisticRegression(), records, labels),
+    }
+    for job, work in jobs.items():
+        harness.row(f"{fields} fields, {job}", count, work, peers, repeats=3 if job == "batch" else 1)
+
+
+def speeds():
+    harness.heading("Encoding, predicting and learning, per record, from a new model on")
     for fields in (2, 10, 50, 200):
-        count = 10_000 if fields <= 10 else 2000
-        X = np.random.default_rng(0).uniform(size=(count, fields))
-        y = np.sin(6 * X[:, 0]) + X[:, 1] > X[:, -1]
-        records, labels = _take(zip(map(dict, map(enumerate, X.tolist())), y.tolist(), strict=True))
-        settings = RecordEncoder().calibrate(X[:CALIBRATION]).settings()
-
-        def encoder(settings=settings):
-            return RecordEncoder.from_settings(settings)
-
-        def singly(make, records=records, labels=labels):
-            return lambda: progressive(make(), records, labels)
-
-        peers = {"ARF": harness.cpu_seconds(singly(lambda: forest.ARFClassifier(seed=1)), repeats=1)}
-        jobs = {
-            "batch": lambda X=X, y=y, encoder=encoder: Classifier(encoder()).predict_learn_many(X, y),
-            "single records": singly(lambda encoder=encoder: Classifier(encoder())),
-            "encoder and LogisticRegression": singly(lambda e=encoder: e() | linear_model.LogisticRegression()),
-        }
-        for job, work in jobs.items():
-            harness.row(f"{fields} fields, {job}", count, work, peers, repeats=3 if job == "batch" else 1)
+        speed(fields)
 
 
 def main():
@@ -180,7 +177,7 @@ def main():
         "classification": lambda: classification(options.data),
         "regression": lambda: regression(options.data),
         "retention": retention,
-        "speed": speed,
+        "speed": speeds,
     }
     for name, table in tables.items():
         if options.only in (None, name):

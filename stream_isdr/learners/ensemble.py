@@ -14,7 +14,7 @@ from stream_isdr.learners.reading import Reader, read
 from stream_isdr.learners.tiles import Tiles
 
 # The whole forest is renewed whenever the stream has grown by this share, or by this many lengths of its ring.
-_GROWTH, _RINGS = 0.7, 1.5
+_GROWTH, _RINGS = 0.7, 2.0
 
 
 @entry

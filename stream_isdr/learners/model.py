@@ -15,7 +15,7 @@ from stream_isdr.learners.linear import new_linear
 from stream_isdr.learners.reading import Reader, reader_for
 from stream_isdr.learners.tiles import Tiles
 
-FULL_SLOTS, FEWEST_SLOTS = 1 << 18, 1 << 9
+FULL_SLOTS, FEWEST_SLOTS = 1 << 18, 1 << 7
 NO_TARGETS, NO_OWNERS = np.zeros(0), np.zeros(0, np.int64)
 
 _NO_OPINIONS = np.zeros((0, 0))

@@ -1,5 +1,6 @@
 """A partition's models: one for all keys, or one for each."""
 
+import logging
 import math
 from copy import deepcopy
 from typing import Any
@@ -21,7 +22,10 @@ from stream_isdr.tasks.learn.plan import natural
 from stream_isdr.tasks.learn.settings import LearnSettings
 from stream_isdr.values import map_cells, plain
 
+log = logging.getLogger(__name__)
+
 _FULL_MODELS = 4
+_MANY_CLASSES = 500
 
 
 class Bank:
@@ -45,7 +49,11 @@ class Bank:
         if (classes := self.classes) is None:
             return RealTarget().encode_many(column)[:, 0]
         read = natural if self._plan["text"] else plain
-        return map_cells(lambda label: classes.number(read(label)), column, np.float64)
+        before = len(classes.classes)
+        numbers = map_cells(lambda label: classes.number(read(label)), column, np.float64)
+        if before <= _MANY_CLASSES < len(classes.classes) and not self._settings.kind:
+            log.warning("the target has over %d classes; if they are amounts, set learn.kind=regression", _MANY_CLASSES)
+        return numbers
 
     def run(self, bits: Array, targets: Array, owners: Array = NO_OWNERS, note: bytes = b"") -> Array:
         """As `Model.run`."""

@@ -23,7 +23,7 @@ class LearnSettings(Settings):
     per_key: bool = False
     horizon: Annotated[int, msgspec.Meta(ge=1, le=100_000)] | None = None  # in records of the same key
     id: str | None = None  # the field that joins a late label to its record
-    wait_records: Count = 100_000
+    wait_records: Count | None = None  # by default 100,000, for each step of a horizon
 
     def estimator(self, config: Config) -> Any:
         """A new river model, or `None` for the built-in one."""

@@ -24,6 +24,8 @@ from stream_isdr.tasks.learn.settings import LearnSettings
 from stream_isdr.tasks.learn.waiting import Rows, WaitingRoom
 from stream_isdr.values import as_category, as_key, map_cells
 
+_WAIT_RECORDS = 100_000
+
 
 class LearnTask(Task):
     """Writes each record's `prediction`, and a class's `probability`, from before its target was learned."""
@@ -38,7 +40,8 @@ class LearnTask(Task):
         self._scores = Scores(plan["kind"] == "classification", settings.period)
         self._counts: Counter[str] = Counter()
         missing = encoder.encode({}).indices.astype(np.int32)
-        self._room = WaitingRoom(self._bank, settings.wait_records, self._counts, missing)
+        wait = settings.wait_records or _WAIT_RECORDS * (settings.horizon or 1)
+        self._room = WaitingRoom(self._bank, wait, self._counts, missing)
         if config.key or settings.per_key or settings.horizon:
             self.keys = KeyTable(config.keys.limit, config.keys.idle_records)
 

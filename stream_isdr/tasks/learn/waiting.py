@@ -89,7 +89,8 @@ class WaitingRoom:
     def _enter(self, owner: int) -> int:
         if owner < 0:
             self._taken_at[~owner] = self._now
-            self._queues.pop(~owner, None)
+            for arrival in self._queues.pop(~owner, ()):
+                self._counts["unlabelled"] += self._waiting.pop(arrival, None) is not None
         return max(owner, ~owner)
 
     def _wait(self, name: str | int, slot: int, bits: Array, prediction: float) -> None:
