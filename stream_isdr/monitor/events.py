@@ -7,6 +7,7 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -109,7 +110,8 @@ class EventWriter:
                 self._sink.checkpoint()
             except (IsdrError, OSError) as error:
                 log.warning("monitor.events: %s", redacted(str(error)))
-        self._sink.close(succeeded=True)
+        with suppress(IsdrError, OSError):  # every write was made durable, or has been reported
+            self._sink.close(succeeded=True)
 
 
 def _place(url: str) -> object:

@@ -2,9 +2,11 @@
 
 import os
 import time
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+import numpy as np
 import psutil
 
 from stream_isdr.monitor.snapshot import Resources
@@ -14,6 +16,7 @@ ROOT = Path("/")
 # For cgroup v2 and v1: the files of the limit and the usage, and the prefix of the totals in `memory.stat`.
 _MEMORY_FILES = (("memory.max", "memory.current", ""), ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"))
 _CPU_FILES = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+_COPIES_WHILE_SAVING = 2  # of state that has been added since the last save: serialised, and compressed
 
 
 class Host:
@@ -21,19 +24,26 @@ class Host:
         self._setting = memory_limit_mib
         self._process = psutil.Process()
         self._memory_groups, self._cpu_groups = list(_groups("memory")), list(_groups("cpu"))
-        self._saving_factor = 1.0
+        self._steps = deque[int](maxlen=3)
+        self._last_save: tuple[int, int] | None = None  # the memory held then, and what saving took besides
 
     def memory(self) -> tuple[int, int]:
-        """The bytes that this process holds now, and that it will need while saving its state."""
+        """The bytes that this process holds now, and that it will need to take one more step and save its state."""
         usage = self._process.memory_info()
         own = usage.rss - getattr(usage, "shared", 0)
-        return own, int(own * self._saving_factor)
+        steady_step = min(np.diff(self._steps)) if len(self._steps) == self._steps.maxlen else 0
+        needed = own + max(0, int(steady_step))
+        if self._last_save:
+            held, besides = self._last_save
+            needed += besides + _COPIES_WHILE_SAVING * max(0, needed - held)
+        return own, needed
 
-    def note_save(self) -> None:
-        """Saving copies the state, and the process's high-water mark tells how much room that took."""
-        status = _figures(ROOT / "proc/self/status")
-        if own := status.get("RssAnon:"):
-            self._saving_factor = 1 + (status["VmHWM:"] - status["VmRSS:"]) / own
+    def note_step(self, saved: bool) -> None:
+        """After a save, the process's high-water mark tells how much room that took."""
+        self._steps.append(self.memory()[0])
+        if saved:
+            status = _figures(ROOT / "proc/self/status")
+            self._last_save = self._steps[-1], (status.get("VmHWM:", 0) - status.get("VmRSS:", 0)) << 10
 
     def read(self) -> Resources:
         """Limits are read afresh, since a running container can be resized."""

@@ -19,7 +19,7 @@ from stream_isdr.monitor.settings import MonitorSettings
 from stream_isdr.monitor.snapshot import Alert, Encoding, Names, Point, Resources, Snapshot, Work
 from stream_isdr.monitor.tally import EVICTIONS, Tally
 from stream_isdr.monitor.trends import Pace, Recent, growth
-from stream_isdr.monitor.wording import clean, moment, redacted
+from stream_isdr.monitor.wording import clean, listing, moment, redacted
 from stream_isdr.pipeline.contracts import Batch, SourceStatus
 from stream_isdr.pipeline.partitions import Partition
 from stream_isdr.table import Table
@@ -42,6 +42,7 @@ class Measurer:
         self._paced = {Pace(clock): job for job in (self._assess_fields, self.ask_tasks, self._sweep)}
         self._started = self._assessed = self._all_saved = clock()
         self._history = deque[Point](maxlen=_HISTORY_POINTS)
+        self._saved_at: float | None = None
         self._rejected = Recent()
         self._watches: list[FieldWatch] = []
         self._sample: Sample | None = None
@@ -95,7 +96,8 @@ class Measurer:
             when = math.nan if batch.times is None else batch.times[row]
             key, score = batch.keys and batch.keys[row], float(rows["anomaly_score"][row])
             when = when if 0 <= when < 1e11 else time.time()
-            self._alerts.appendleft(Alert(moment(when), clean(key or ""), score, clean(rows["reason"][row] or "")))
+            reason = f"{listing(rows['anomaly_fields'][row])}: {rows['anomaly_reason'][row]}"
+            self._alerts.appendleft(Alert(moment(when), clean(key or ""), score, clean(reason)))
 
     def _sample_records(self, batch: Batch, partition: Partition, encoder: RecordEncoder, now: float) -> None:
         sample = self._sample = self._sample or Sample(encoder)
@@ -208,7 +210,7 @@ class Measurer:
         for partition in self._held.values():
             if partition.task:
                 status = partition.task.status()
-                counts.update(status.counts)
+                counts.update({clean(name): count for name, count in status.counts.items()})
                 stuck += status.stuck
                 for name, score in status.scores.items():
                     if math.isfinite(score) and partition.counts["out"]:
@@ -223,11 +225,9 @@ class Measurer:
 
     def _checkpoint_age(self, now: float) -> float | None:
         partitions, saved_at = self._pipeline.partitions, self._pipeline.ledger.committed_at
-        if not (partitions and partitions.changed):
-            self._all_saved = now  # a quiet stream has nothing to save, however old its checkpoint
-        if saved_at is None and not self._pipeline.config.state:
-            return None
-        return min(now - self._all_saved, math.inf if saved_at is None else time.monotonic() - saved_at)
+        if saved_at != self._saved_at or not (partitions and partitions.changed):  # a quiet stream has nothing to save
+            self._saved_at, self._all_saved = saved_at, now
+        return None if saved_at is None and not self._pipeline.config.state else now - self._all_saved
 
     def _forecast(self, history: tuple[Point, ...], resources: Resources) -> dict[str, float]:
         times, _, _, _, needed, keys, _, progress = zip(*history, strict=True)

@@ -87,7 +87,7 @@ def _encoding(snapshot: Snapshot, config: Config) -> Iterator[Metric]:
 def _host(snapshot: Snapshot, config: Config) -> Iterator[Metric]:
     resources = snapshot.resources
     yield _one("memory_bytes", "The process's own memory.", resources.memory)
-    yield _one("memory_needed_bytes", "The same while it saves its state.", resources.memory_needed)
+    yield _one("memory_needed_bytes", "The same, with room to save its state.", resources.memory_needed)
     yield _one("memory_limit_bytes", "The least of the setting, container and machine.", resources.memory_limit)
     yield _one("memory_available_bytes", "What all processes leave, page cache included.", resources.memory_available)
     yield _one("cpu_seconds_total", "The process's CPU time.", resources.cpu_seconds)

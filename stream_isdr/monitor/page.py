@@ -9,7 +9,7 @@ from itertools import pairwise
 from stream_isdr.config import Config
 from stream_isdr.monitor.limits import FIELD_LIMITS, SENSOR_LIMITS
 from stream_isdr.monitor.snapshot import Encoding, FieldHealth, Snapshot
-from stream_isdr.monitor.wording import amount, duration, listing, moment, percent, redacted, size
+from stream_isdr.monitor.wording import amount, duration, listing, moment, percent, redacted, size, spoken
 from stream_isdr.pages import STYLE, Html, join, line_chart, page, section, table, tag, tiles
 
 _STYLE = """
@@ -18,7 +18,7 @@ header p { margin: 0 } header b::before { content: "\\25cf\\a0" }
 section { margin-top: 0 }
 section p { margin: .25rem 0 } small { display: block; color: var(--muted) }
 #warnings section { border-left: 4px solid var(--warn) }
-#fields th, #fields td + td, time { white-space: nowrap } #fields td:first-child { min-width: 7rem }
+th, #fields td + td, time { white-space: nowrap } td { min-width: 5.5rem } #fields td:first-child { min-width: 9rem }
 .gauges { display: grid; gap: .4rem .75rem; grid-template-columns: auto minmax(3rem, 1fr) auto; align-items: center }
 .gauges svg { width: 100%; height: 8px; border-radius: 4px } .gauges > span { font-variant-numeric: tabular-nums }
 .gauges > span:nth-child(3n) { text-align: right }
@@ -107,12 +107,8 @@ def _figures(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
         yield "Lag", f"{snapshot.lag:,}"
     if snapshot.progress is not None:
         yield "Read", percent(snapshot.progress)
-    yield from ((_label(name), f"{score:.4g}") for name, score in snapshot.work.scores.items())
-
-
-def _label(score: str) -> str:
-    words = " ".join(word.upper() if word in ("mae", "rmse") else word for word in score.split("_"))
-    return words[:1].upper() + words[1:]
+    for name, score in snapshot.work.scores.items():
+        yield name[:1].upper() + spoken(name)[1:], f"{score:.4g}"
 
 
 def _warnings(snapshot: Snapshot) -> Iterator[Html]:
@@ -170,9 +166,9 @@ def _throughput(snapshot: Snapshot) -> Html:
     span = history[-1].clock - history[0].clock
     steps = [(before, after) for before, after in pairwise(history) if after.clock > before.clock]
     across = [(after.clock - history[0].clock) / span for _, after in steps]
-    rates = [round((after.records - before.records) / (after.clock - before.clock), 1) for before, after in steps]
+    rates = [float(f"{(after.records - before.records) / (after.clock - before.clock):.3g}") for before, after in steps]
     chart = line_chart("Records a second", across, rates, ends=[f"{duration(span)} ago", "now"])
-    counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in snapshot.work.counts.items() if count)
+    counts = ", ".join(f"{count:,} {spoken(name)}" for name, count in snapshot.work.counts.items() if count)
     return section("Records a second", chart, tag("p", tag("small", counts)))
 
 

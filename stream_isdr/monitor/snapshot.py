@@ -90,7 +90,7 @@ class Work(NamedTuple):
 
 class Resources(NamedTuple):
     memory: int  # this process's own, without files that it has mapped
-    memory_needed: int  # the same, while it saves its state
+    memory_needed: int  # the same, with room for another batch and for saving its state
     memory_limit: int
     memory_available: int  # also after other processes, with the page cache counted as free
     memory_limited_by: str

@@ -74,6 +74,7 @@ class LiveStatus(Lines):
 
     def _render(self, snapshot: Snapshot) -> "RenderableType":
         """All text goes in as `Text`, in which rich reads no markup."""
+        from rich.console import Group
         from rich.progress_bar import ProgressBar
         from rich.table import Table
         from rich.text import Text
@@ -93,7 +94,7 @@ class LiveStatus(Lines):
             grid.add_row("warning", Text(finding.problem, "yellow", no_wrap=True))
         if len(snapshot.warnings) > _SHOWN_WARNINGS:
             grid.add_row("", Text(f"and {len(snapshot.warnings) - _SHOWN_WARNINGS} more", "yellow"))
-        return grid
+        return Group(grid, Text())  # on an empty line, an echoed ^C cannot wrap and shift the display
 
 
 def status_for(config: Config) -> Lines:
@@ -139,7 +140,10 @@ def _work(snapshot: Snapshot) -> list[str]:
     parts = [f"{name} {score:.4g}" for name, score in snapshot.work.scores.items()]
     if snapshot.alerts:
         latest = snapshot.alerts[0]
-        parts += [f"alerts {snapshot.counts['alerts']:,}", f"latest {latest.key} {latest.reason}".replace("  ", " ")]
+        parts += [
+            f"alerts {snapshot.counts['alerts']:,}",
+            " ".join(filter(None, ["latest", latest.key, latest.reason])),
+        ]
     return parts
 
 

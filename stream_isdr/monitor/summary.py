@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from stream_isdr.monitor.measurer import Measurer
 from stream_isdr.monitor.tally import EVICTIONS, Count
-from stream_isdr.monitor.wording import clean, listing, redacted
+from stream_isdr.monitor.wording import clean, listing, redacted, spoken
 
 if TYPE_CHECKING:
     from stream_isdr.pipeline.loop import Pipeline
@@ -29,7 +29,7 @@ def summary(pipeline: "Pipeline", measurer: Measurer) -> Iterator[str]:
         "new fields, not encoded": listing(measurer.new_fields(), most=_MOST_LISTED),
         "keys evicted": totals[EVICTIONS] and f"{totals[EVICTIONS]:,}",
         "alerts": measurer.counts["alerts"] and f"{measurer.counts['alerts']:,}",
-        **{name.replace("_", " "): n and f"{n:,}" for name, n in work.counts.items() if name not in _ROUTINE},
+        **{spoken(name): n and f"{n:,}" for name, n in work.counts.items() if name not in _ROUTINE},
         "stuck": listing(work.stuck.shown, work.stuck.total, _MOST_LISTED),
         "scores": ", ".join(f"{name} {score:.4g}" for name, score in work.scores.items()),
     }

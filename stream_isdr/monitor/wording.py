@@ -25,6 +25,11 @@ def redacted(text: str) -> str:
     return printable(re.sub(r"(://[^\s?]*)\?\S*", r"\1", re.sub(r"://.*@", "://", text, flags=re.DOTALL)))
 
 
+def spoken(name: str) -> str:
+    """The name of a count or score. One that is a phrase already may hold a field's name, and is left alone."""
+    return name if " " in name else " ".join(w.upper() if w in ("mae", "rmse") else w for w in name.split("_"))
+
+
 def listing(items: Sequence[str], total: int | None = None, most: int = 5) -> str:
     rest = (total or len(items)) - len(items[:most])
     return ", ".join(items[:most]) + (f" and {rest:,} more" if rest else "")

@@ -5,6 +5,7 @@ from html import escape
 import numpy as np
 import pytest
 
+from stream_isdr.anomaly.common import REASONS
 from stream_isdr.errors import IsdrError
 from stream_isdr.monitor.host import Host
 from stream_isdr.pipeline.contracts import Reject, SourceStatus
@@ -129,12 +130,15 @@ def test_a_backlog_that_shrinks_raises_no_warning(start):
 
 
 def test_work_waits_too_long_to_be_saved(start, cross, tmp_path):
-    run = start(fields={"t": RANGE}, state=str(tmp_path / "state"), checkpoint_seconds=100)
-    run.send(seconds=1000)
-    assert run.metric("checkpoint_age_seconds") == 0  # there was nothing to save
+    run = start(fields={"t": RANGE}, state=str(tmp_path / "state"), checkpoint_seconds=300)
+    run.send({"t": [1]})
+    run.pipeline.ledger.commit(final=True)
+    for _ in range(2):
+        run.send(seconds=1000)
+    assert run.metric("checkpoint_age_seconds") == 0  # there has been nothing to save
 
     def saved():
-        run.pipeline.ledger.commit(final=True) if run.pipeline.partitions else None
+        run.pipeline.ledger.commit(final=True)
         run.send(seconds=50)
 
     cross(run, "checkpoint", saved, lambda: run.send({"t": [1]}, seconds=50), "has waited")
@@ -198,9 +202,11 @@ def test_a_flat_line_after_a_rhythm_is_an_alert_and_a_stuck_sensor(start):
     assert run.metric("stuck_sensors") == 0
     run.send({"t": np.zeros(100)})
     assert run.warned["stuck"].subject == "t" and run.metric("stuck_sensors") == 1
-    assert (
-        run.metric("alerts_total") == len(run.snapshot.alerts) > 0 and run.snapshot.alerts[0].reason in run.get().text
-    )
+    assert run.metric("alerts_total") == len(run.snapshot.alerts) > 0
+    assert run.snapshot.alerts[0].reason in [f"t: {reason}" for reason in REASONS]
+    assert run.snapshot.alerts[0].reason in run.get().text
+    run.finish()
+    assert run.monitor.summary[1:] == [f"  alerts: {len(run.snapshot.alerts)}", "  stuck: t"]
 
 
 @pytest.fixture

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from river import datasets
@@ -227,9 +229,11 @@ def test_a_containers_limits_are_found_and_its_page_cache_is_free(machine, group
     assert Host(100).read().memory_limited_by == "monitor.memory_limit_mib"
 
 
-def test_room_is_kept_for_saving_state(machine):
-    machine({"proc/self/status": "VmHWM:\t2100 kB\nVmRSS:\t1100 kB\nRssAnon:\t1000 kB"})
-    host = Host(None)
-    host.note_save()
-    own, needed = host.memory()
-    assert needed == 2 * own
+def test_room_is_kept_for_steady_growth_and_for_saving_state(machine, monkeypatch):
+    machine({"proc/self/status": "VmHWM:\t204800 kB\nVmRSS:\t153600 kB"})
+    host, needs = Host(None), []
+    for held, saved in ((50, False), (300, False), (300, True), (310, False), (330, False), (330, True)):
+        monkeypatch.setattr("psutil.Process.memory_info", lambda _, held=held: SimpleNamespace(rss=held * MIB))
+        host.note_step(saved)
+        needs.append(host.memory()[1] / MIB)
+    assert needs == [50, 300, 300 + 50, 310 + 50 + 2 * 10, 340 + 50 + 2 * 40, 330 + 50]
