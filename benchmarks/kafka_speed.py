@@ -61,7 +61,7 @@ def main():
                     ours[client] = measure(kafka, worker.process, group, topic)
             group = f"{topic}-{task}-quix"
             peer = subprocess.Popen(
-                [python, Path(__file__).parent / "peers" / "quix_app.py", task, address, topic, group, encoder],
+                [python, "-Wignore", ROOT / "benchmarks/peers/quix_app.py", task, address, topic, group, encoder],
                 cwd=scratch,
             )
             try:

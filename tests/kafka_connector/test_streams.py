@@ -40,6 +40,20 @@ def test_real_data_gives_the_bits_and_predictions_of_a_file_run(kafka, job, tmp_
     assert sum(row["prediction"] in (record["phishing"], str(record["phishing"]).lower()) for row, record in late) > 320
 
 
+def test_one_model_learns_from_all_partitions_through_a_topic_of_codes(kafka, job, isdr):
+    topic, settings = job(partitions=3)
+    kafka.send(topic, readings(2000), key="sensor")
+    kafka.topic(1, f"{topic}-out")
+    run({**settings, "calibration.ignore": ["load"], "keep": ["load"]})
+    client = f"--set=kafka.client={settings['kafka.client']}"
+    isdr("inspect", settings["source"], "--group", topic, "--export-encoder", "encoder.json", client)
+    learn = {"task": "learn", "target": "load", "keep": ["load"], "encoder": "encoder.json", "group": f"{topic}-model"}
+    run({**settings, **learn, "source": settings["sink"], "sink": kafka.url(f"{topic}-predictions")})
+    rows = kafka.rows(f"{topic}-predictions")
+    assert len(rows) == 2000
+    assert sum(abs(row["prediction"] - row["load"]) for row in rows[-500:]) / 500 < 2
+
+
 def test_outputs_carry_their_key_and_the_fingerprint_to_the_partition_of_their_input(kafka, job, tmp_path):
     topic, settings = job(partitions=3)
     kafka.send(topic, readings(200), key="sensor")
