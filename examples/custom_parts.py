@@ -4,57 +4,51 @@ from itertools import islice
 
 import numpy as np
 
-from stream_isdr import ScalarEncoder
 from stream_isdr.config import Config
+from stream_isdr.encoders.category import NameEncoder, hash_names
 from stream_isdr.pipeline.contracts import Batch, Source
 from stream_isdr.pipeline.loop import Pipeline
 from stream_isdr.pipeline.memory import MemorySink
-from stream_isdr.table import Table, as_list
+from stream_isdr.table import Table
 from stream_isdr.testing import check_encoder
 
 
-def length(text):
-    return float(len(text)) if isinstance(text, str) else np.nan
+class PathEncoder(NameEncoder):
+    """Names such as plant/line/machine share bits as far as their paths agree."""
+
+    type = "path"  # its name in config files
+
+    def __init__(self, depth: int = 3, **common):
+        super().__init__(**common)
+        self.depth = depth
+        self._begin(calibrates=False)
+
+    def _codes_of(self, names):
+        # Each lane's bit follows the path down to one of its levels.
+        levels = [hash_names(["/".join(name.split("/")[: n + 1]) for name in names]) for n in range(self.depth)]
+        return self.lanes.scatter(np.column_stack([levels[lane % self.depth] for lane in range(self.set_bits)]))
 
 
-class LengthEncoder(ScalarEncoder):
-    """Texts of similar length share bits."""
-
-    type = "length"  # its name in config files
-
-    def encode(self, value):
-        return super().encode(length(value))
-
-    def update(self, value):
-        self.update_many([value])
-
-    def _read(self, column):
-        return np.array([length(cell) for cell in as_list(column)])
-
-
-class LinesSource(Source):
-    """Each line of a text file is a record. Its position is a line count, which makes it resumable."""
+class PlantSource(Source):
+    """Stands in for a device. Its position is a count of records, which makes it resumable."""
 
     def open(self, position=None):
         self.read = position or 0
-        self.file = open(self.url, encoding="utf-8")  # noqa: PTH123, SIM115
-        self.lines = islice(self.file, self.read, None)
+        self.machines = islice(["oslo/1/press", "oslo/1/saw", "lima/4/press"], self.read, None)
 
     def poll(self):
-        lines = list(islice(self.lines, 1000))
-        first, self.read = self.read + 1, self.read + len(lines)
-        return [Batch(Table({"text": lines}), {"line": np.arange(first, self.read + 1)})] if lines else None
+        names = list(islice(self.machines, 1000))
+        first, self.read = self.read, self.read + len(names)
+        return [Batch(Table({"machine": names}), {"number": np.arange(first, self.read)})] if names else None
 
     def position(self):
         return self.read
 
-    def close(self):
-        self.file.close()
 
+check_encoder(PathEncoder(), example=lambda n: f"site{n % 3}/line{n % 7}/machine{n}")
 
-check_encoder(LengthEncoder(resolution=1), lambda number: "x" * (number % 200))
-
-config = Config.from_dict({"fields": {"text": {"type": "length", "resolution": 1, "set_bits": 8}}})
+config = Config.from_dict({"fields": {"machine": {"type": "path", "set_bits": 12}}})
 sink = MemorySink()
-Pipeline(config, LinesSource(__file__, config), sink).run()
-print(f"line {sink.rows[0]['line']} sets {len(sink.rows[0]['bits'])} bits")
+Pipeline(config, PlantSource("plant://", config), sink).run()
+press, saw, abroad = (set(row["bits"]) for row in sink.rows)
+print(f"neighbours share {len(press & saw)} bits, strangers {len(press & abroad)}")

@@ -72,8 +72,7 @@ def as_category(value: Any) -> str | None:
         if not math.isfinite(value):
             return None
         return str(int(value)) if value.is_integer() else repr(float(value))
-    text = (value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)).strip()
-    text = normalize("NFC", text)  # "é" is one character or two, depending on who saved it
+    text = _uniform(value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value))
     if text in MISSING_WORDS:
         return None
     if text.lower() in _TRUTH:
@@ -82,9 +81,14 @@ def as_category(value: Any) -> str | None:
     return whole[1] if whole else text
 
 
+def _uniform(text: str) -> str:
+    """An "é" is one character or two, depending on who saved it, and half a surrogate pair cannot be saved at all."""
+    return (text if text.isascii() else normalize("NFC", text).encode(errors="backslashreplace").decode()).strip()
+
+
 def as_key(value: Any) -> str | None:
     """Like `as_category`, except that text is taken as it is: a sensor may well be called "NA"."""
-    return (normalize("NFC", value.strip()) or None) if isinstance(value, str) else as_category(value)
+    return (_uniform(value) or None) if isinstance(value, str) else as_category(value)
 
 
 def distinct(column: Column) -> tuple[list[Any], NDArray[np.integer[Any]]]:
@@ -123,9 +127,11 @@ def plain(value: Any) -> Any:
         return {str(name): plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple | range | np.ndarray):
         return [plain(item) for item in value]
+    if type(value) is str:
+        return value.encode(errors="backslashreplace").decode()
     if type(value) is int:
         return value if abs(value) < 2**63 else str(value)
-    return value if value is None or type(value) in (float, str, bool) else as_category(value)
+    return value if value is None or type(value) in (float, bool) else as_category(value)
 
 
 def name_words(name: str) -> list[str]:
