@@ -21,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 import stream_isdr as isdr
 from benchmarks.harness import arguments, heading, row
 from stream_isdr.sklearn import SDRTransformer
+from stream_isdr.times import zone_named
 
 MANY, FEW = 200_000, 20_000
 RANDOM = np.random.default_rng(0)
@@ -129,11 +130,15 @@ def family_in_batch():
     batch("datetime", isdr.DatetimeEncoder("Europe/Berlin"), TIMES, {"pandas, OneHotEncoder": fitted(clock, TIMES)})
 
 
+def steps_of(peer):
+    return ", ".join(type(step).__name__ for step in getattr(peer, "steps", {"": peer}).values())
+
+
 def family_singly():
     heading("The family, one value at a time: `update` and `encode` against river's `learn_one` and `transform_one`")
     words, numbers = WORDS["a"][:FEW].tolist(), SKEWED[:FEW].tolist()
     pairs, places = (list(frame[:FEW].itertuples(index=False, name=None)) for frame in (WORDS, POINTS))
-    zone = isdr.DatetimeEncoder("Europe/Berlin")._zone
+    zone = zone_named("Europe/Berlin")
 
     def clock(x):
         local = datetime.fromtimestamp(x["0"], zone)
@@ -143,6 +148,8 @@ def family_singly():
         return compose.FuncTransformer(function) | peer
 
     one_hot, scaler = preprocessing.OneHotEncoder(drop_zeros=True), preprocessing.StandardScaler()
+    joined = prepared(lambda x: {0: x["0"] + x["1"]}, one_hot)
+    shifted = feature_extraction.Agg("0", None, stats.Shift(fill_value=0.0)) | scaler
     radial = feature_extraction.RBFSampler(n_components=10, seed=0)
     for job, encoder, values, peer in [
         ("scalar", isdr.ScalarEncoder(), numbers, scaler),
@@ -151,25 +158,20 @@ def family_singly():
         ("one_hot", isdr.OneHotEncoder(), words, one_hot),
         ("ordinal", isdr.OrdinalEncoder(NAMES), words, preprocessing.OrdinalEncoder()),
         ("frequency", isdr.FrequencyEncoder(), words, feature_extraction.Agg("0", "0", stats.Count())),
-        (
-            "cross of categories",
-            isdr.CrossEncoder(["a", "b"]),
-            pairs,
-            prepared(lambda x: {0: x["0"] + x["1"]}, one_hot),
-        ),
+        ("cross of categories", isdr.CrossEncoder(["a", "b"]), pairs, joined),
         ("cross, smooth", isdr.CrossEncoder(["a", "b"]), places, radial),
         ("geo", isdr.GeoEncoder(500), places, radial),
         ("log", isdr.LogEncoder(), numbers, prepared(lambda x: {0: np.log1p(x["0"])}, scaler)),
         ("quantile", isdr.QuantileEncoder(), numbers, preprocessing.RobustScaler()),
         ("periodic", isdr.PeriodicEncoder(24), numbers, prepared(lambda x: {0: int(x["0"] % 24)}, one_hot)),
-        ("delta", isdr.DeltaEncoder(), numbers, feature_extraction.Agg("0", None, stats.Shift(fill_value=0.0)) | scaler),
+        ("delta", isdr.DeltaEncoder(), numbers, shifted),
         ("datetime", isdr.DatetimeEncoder(zone.key), (1.7e9 + 60 * np.arange(FEW)).tolist(), prepared(clock, one_hot)),
     ]:
         rows = values if isinstance(values[0], tuple) else zip(values)
         records = [{str(number): cell for number, cell in enumerate(cells)} for cells in rows]
         peer, encoder = peer.clone(), encoder.calibrate(values[:500])
         learn = getattr(peer, "learn_one", id)  # some have nothing to learn
-        theirs = {str(peer).rpartition("| ")[2][:20]: in_turn(learn, peer.transform_one, records)}
+        theirs = {steps_of(peer): in_turn(learn, peer.transform_one, records)}
         row(job, FEW, in_turn(encoder.encode, encoder.update, values), theirs, repeats=2)
 
 

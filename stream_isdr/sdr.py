@@ -46,11 +46,13 @@ class SDR:
 
     @classmethod
     def from_indices(cls, indices: "SDR | Iterable[int]", size: int) -> "SDR":
-        """From set bits in any order, such as the `bits` that `isdr encode` writes."""
+        """From set bits in any order, such as the `bits` that `isdr encode` writes, or from the `dense` form."""
         if isinstance(indices, SDR):
             if indices.size != size:
                 raise DataError(f"expected a pattern of {size} bits, got one of {indices.size}")
             return indices
+        if isinstance(indices, np.ndarray) and indices.shape == (size,) and size > 2 and indices.max() <= 1:
+            indices = np.flatnonzero(indices)
         try:
             bits = sorted(set(map(operator.index, indices)))
         except TypeError:

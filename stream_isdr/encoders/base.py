@@ -4,7 +4,7 @@ import inspect
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypedDict, Unpack, get_type_hints
 
 import msgspec
@@ -164,6 +164,10 @@ class Encoder(river.Transformer):
     def decode(self, pattern: SDR | Iterable[int]) -> Any:
         """The value whose code is most like the pattern; `None` for the missing code, or if nothing matches."""
         return self.match(pattern).value
+
+    def decode_many(self, patterns: Iterable[SDR | Iterable[int]]) -> list[Any]:
+        decode = lru_cache(maxsize=4096)(self.decode)
+        return [decode(SDR.from_indices(pattern, self.size)) for pattern in patterns]
 
     def match(self, pattern: SDR | Iterable[int]) -> Match:
         """`decode`, with its confidence and whether it is ambiguous."""

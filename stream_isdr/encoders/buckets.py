@@ -63,8 +63,10 @@ class EqualBuckets:
         buckets[missing] = buckets[missing.argmin()] if not missing.all() else 0  # any bucket that is needed anyway
         return buckets, missing
 
-    def centre(self, bucket: int) -> float:
-        return float(np.nan_to_num(self.centres(np.array([bucket]))[0]))
+    def centre(self, buckets: Any) -> float:
+        """The finite value in the middle of one bucket, or of two."""
+        centres = np.nan_to_num(self.centres(np.atleast_1d(buckets)))
+        return float(centres[0] / 2 + centres[-1] / 2)
 
     def centres(self, buckets: NDArray[np.int64]) -> Floats:
         """A value in the middle of each bucket."""

@@ -16,7 +16,7 @@ from stream_isdr.encoders.scalar import ScalarEncoder
 from stream_isdr.errors import ConfigError
 from stream_isdr.sdr import SDR, Indices
 from stream_isdr.settings import Count
-from stream_isdr.times import as_time, as_times
+from stream_isdr.times import as_time, as_times, zone_named
 from stream_isdr.values import Floats, as_key, distinct
 
 _NEVER = (math.nan, math.nan)
@@ -54,12 +54,14 @@ class DeltaEncoder(ScalarEncoder):
         rate: bool = False,
         key: str | None = None,
         time: str | None = None,
+        zone: str = "UTC",
         limit: Count = 100_000,
         **common: Unpack[Common],
     ) -> None:
         if rate and not time:
             raise ConfigError("time: a rate needs the name of the field that holds each record's time")
         self.rate, self.key, self.time, self.limit = rate, key, time, limit
+        self.zone, self._zone = zone, zone_named(zone)
         self._others = [name for name in (key, time if rate else None) if name]
         self.history = History(limit)
         self._echoes = 0
@@ -102,7 +104,11 @@ class DeltaEncoder(ScalarEncoder):
         if not self._others:
             return self._parse(value), None, 0.0
         cells = self._cells(value)
-        return self._parse(cells[0]), _key(cells[1]) if self.key else None, as_time(cells[-1]) if self.rate else 0.0
+        return (
+            self._parse(cells[0]),
+            _key(cells[1]) if self.key else None,
+            as_time(cells[-1], self._zone) if self.rate else 0.0,
+        )
 
     def _change(self, history: History, number: float, key: str | None, time: float) -> float:
         before, then = history.get(key, _NEVER)
@@ -121,7 +127,7 @@ class DeltaEncoder(ScalarEncoder):
         columns = column.columns if self._others else [column]
         numbers = super()._read(columns[0])
         cells, rows = distinct(columns[1]) if self.key else ([None], np.zeros(len(numbers), np.int8))
-        times = as_times(columns[-1]) if self.rate else np.zeros(len(numbers))
+        times = as_times(columns[-1], self._zone) if self.rate else np.zeros(len(numbers))
         return Readings(numbers, Names.merged(list(map(_key, cells)), rows), times)
 
     def _numbers(self, cells: Any) -> Floats:

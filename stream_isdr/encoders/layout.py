@@ -121,17 +121,21 @@ class Layout:
         """Each field's value, also from noisy or partial bits; `None` where it is missing or nothing matches."""
         return {name: match.value for name, match in self.match(pattern).items()}
 
+    def decode_many(self, patterns: Iterable[SDR | Iterable[int]]) -> list[dict[str, Any]]:
+        rows = map(self.matcher(), patterns)
+        return [{name: match.value for name, match in zip(self.fields, row, strict=True)} for row in rows]
+
     def match(self, pattern: SDR | Iterable[int]) -> dict[str, Match]:
         """`decode`, with each field's confidence and whether it is ambiguous."""
         return dict(zip(self.fields, self._joiner.matches(SDR.from_indices(pattern, self.size).indices), strict=True))
 
-    def matcher(self) -> Callable[[Iterable[int]], list[Match]]:
+    def matcher(self) -> Callable[[SDR | Iterable[int]], list[Match]]:
         """A quick `match` for a stream, giving the fields in order. It remembers, so discard it after an update."""
         matches = [
             lru_cache(maxsize=4096)(_relative(self.fields[name], self.spans[name].start)) for name in self.fields
         ]
 
-        def match(pattern: Iterable[int]) -> list[Match]:
+        def match(pattern: SDR | Iterable[int]) -> list[Match]:
             bits = SDR.from_indices(pattern, self.size).indices
             cuts, listed = bits.searchsorted(self._joiner.ends).tolist(), tuple(bits.tolist())
             return [each(listed[first:end]) for each, first, end in zip(matches, cuts, cuts[1:], strict=False)]

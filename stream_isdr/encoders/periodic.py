@@ -65,8 +65,8 @@ class PeriodicEncoder(NumberEncoder):
 
         def choose(ties: Scores) -> tuple[float, bool]:
             offsets = np.sort((ties - ties[0] + count // 2) % count - count // 2)
-            offset, rivalled = middle_of(offsets, 0, self.set_bits)
-            return self.buckets.centre((int(ties[0]) + offset) % count), rivalled
+            middle, rivalled = middle_of(offsets, 0, self.set_bits)
+            return float((ties[0] + middle.mean()) % count * self.period / count), rivalled
 
         return best_of(run_scores(bits, self.lanes, count, count), bits, self.lanes, choose, hashed=False)
 

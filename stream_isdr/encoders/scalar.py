@@ -150,7 +150,7 @@ class ScalarEncoder(NumberEncoder):
     def _match(self, bits: Indices) -> Match:
         if self.clip:
 
-            def choose(ties: Scores) -> tuple[int, bool]:
+            def choose(ties: Scores) -> tuple[Scores, bool]:
                 return middle_of(ties, ties[0], self.set_bits)
 
             scores = run_scores(bits, self.lanes, self._last + 1, self.lanes.size)

@@ -27,11 +27,11 @@ class BucketSearch:
         self._unbroken = np.repeat(np.diff(steps) == 1, set_bits)
 
     def match(self, bits: Indices, likely: Sequence[Stretch]) -> Match:
-        """The value of the match is a bucket. Of several that tie, it is in or nearest to the `likely` stretches."""
+        """The value of the match is from `middle_of`. Of buckets that tie, those nearest to `likely` stretches win."""
         set_bits = self._lanes.set_bits
         scores = window_sums(is_set(bits, self._lanes.width).take(self._bits), set_bits)[:-1] * self._unbroken
 
-        def choose(ties: Scores) -> tuple[int, bool]:
+        def choose(ties: Scores) -> tuple[Scores, bool]:
             buckets = self._buckets[ties]
             places = buckets.astype(float)
             nearest = np.lexsort([abs(places - places.clip(*stretch)) for stretch in reversed(likely)])[0]
@@ -41,10 +41,10 @@ class BucketSearch:
         return best_of(scores, bits, self._lanes, choose, slice(*self._buckets.searchsorted(ends)))
 
 
-def middle_of(ties: Scores, bucket: int, set_bits: int) -> tuple[int, bool]:
-    """Bits lost at a run's end leave neighbours tied. The middle of those round `bucket`, and if others remain."""
+def middle_of(ties: Scores, bucket: int, set_bits: int) -> tuple[Scores, bool]:
+    """Bits lost at a run's end leave neighbours tied. The middle two of those round `bucket`, and if others remain."""
     neighbours = ties[(ties > bucket - set_bits) & (ties < bucket + set_bits)]
-    return int(neighbours[len(neighbours) // 2]), len(neighbours) < len(ties)
+    return neighbours[[(len(neighbours) - 1) // 2, len(neighbours) // 2]], len(neighbours) < len(ties)
 
 
 def run_scores(bits: Indices, lanes: Lanes, buckets: int, ring: int) -> Scores:

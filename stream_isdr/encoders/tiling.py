@@ -23,7 +23,7 @@ from stream_isdr.sdr import SDR, Indices
 Points = NDArray[np.int64]
 
 MAX_SEEDS = 1 << 15
-_CLIMBS = 3
+_CLIMBS, _RIVALS = 3, 64
 
 
 class Tiling:
@@ -84,16 +84,20 @@ class TileSearch:
         self._moves = np.pad(self._moves, [(0, 0), (0, seeds.shape[1] - tiling.smooth)])
 
     def match(self, bits: Indices, value_of: Callable[[Sequence[int]], Any]) -> Match:
-        scores, points = self._catalogue.scores(bits), self._seeds
-        if self._tiling.smooth:
-            points, flags = points.copy(), is_set(bits, self._lanes.width)
-            for seed in np.argsort(-scores.astype(np.int16), kind="stable")[:_CLIMBS]:
-                points[seed], scores[seed] = self._climb(points[seed], flags)
+        scores, climbed = self._catalogue.scores(bits), {}
+        flags, untried = is_set(bits, self._lanes.width), scores.copy()
+        for _ in range(_CLIMBS if self._tiling.smooth else 0):
+            seed = int(untried.argmax())
+            untried[seed] = -1
+            climbed[seed], scores[seed] = self._climb(self._seeds[seed], flags)
+            if scores[seed] == self._lanes.set_bits:
+                break
 
         def choose(ties: Scores) -> tuple[Any, bool]:
-            gaps, smooth = abs(points[ties] - points[ties[0]]), self._tiling.smooth
+            points = np.array([climbed.get(seed, self._seeds[seed]) for seed in ties[:_RIVALS].tolist()])
+            gaps, smooth = abs(points - points[0]), self._tiling.smooth
             rivalled = (gaps[:, :smooth] >= self._lanes.set_bits).any() or gaps[:, smooth:].any()
-            return value_of(points[ties[0]].tolist()), bool(rivalled)
+            return value_of(points[0].tolist()), bool(rivalled)
 
         return best_of(scores, bits, self._lanes, choose)
 

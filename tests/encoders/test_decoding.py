@@ -34,7 +34,7 @@ def moved(code, count, random):
 def test_a_scalar_decodes_to_within_two_buckets_with_a_quarter_of_its_bits_moved(settings, low, high):
     encoder, random = ScalarEncoder(**settings), np.random.default_rng(0)
     values = random.uniform(low, high, 1000)
-    clean = np.array([encoder.decode(code) for code in encoder.encode_many(values)])
+    clean = np.array(encoder.decode_many(encoder.encode_many(values)))
     noisy = np.array([encoder.decode(moved(code, 5, random)) for code in encoder.encode_many(values)], float)
     assert abs(clean - values).max() <= encoder.resolution / 2
     assert (abs(noisy - values) <= 2 * encoder.resolution).mean() >= 0.99
@@ -110,6 +110,7 @@ def test_a_record_decodes_from_its_saved_settings_with_a_confidence():
     encoder = RecordEncoder.from_settings(RecordEncoder(FIELDS).calibrate([RECORD]).settings())
     code, expected = encoder.encode(RECORD), RECORD | {"side": {"t": (0, None), "door": "open"}}
     assert encoder.match(code) == {name: Match(value, 1.0) for name, value in expected.items()}
+    assert encoder.decode_many([code, code.dense, code.indices.tolist()]) == [expected] * 3
     noisy = encoder.match(moved(code, 10, np.random.default_rng(0)))
     assert {name: match.value for name, match in noisy.items()} == expected | {"t": pytest.approx(1013.25, abs=0.03)}
     assert 0.7 < np.mean([match.confidence for match in noisy.values()]) < 0.95
