@@ -17,7 +17,7 @@ from stream_isdr.pipeline.contracts import Batch, Source
 from stream_isdr.pipeline.loop import Pipeline
 from stream_isdr.table import Table
 
-SECONDS = 8
+SECONDS = 10
 PAGE_SECONDS, SCRAPE_SECONDS = 2, 5
 JOBS = (  # task, fields, keys, records a batch
     ("encode", 4, 0, 10_000),

@@ -4,9 +4,9 @@ import os
 import time
 from collections import deque
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
-import numpy as np
 import psutil
 
 from stream_isdr.monitor.snapshot import Resources
@@ -27,27 +27,31 @@ class Host:
         self._steps = deque[int](maxlen=3)
         self._last_save: tuple[int, int] | None = None  # the memory held then, and what saving took besides
 
-    def memory(self) -> tuple[int, int]:
-        """The bytes that this process holds now, and that it will need to take one more step and save its state."""
+    def memory(self) -> int:
         usage = self._process.memory_info()
-        own = usage.rss - getattr(usage, "shared", 0)
-        steady_step = min(np.diff(self._steps)) if len(self._steps) == self._steps.maxlen else 0
-        needed = own + max(0, int(steady_step))
+        return usage.rss - int(getattr(usage, "shared", 0))
+
+    def step(self, saved: bool) -> int:
+        """The memory needed after a batch. After a save, the process's high-water mark tells how much room it took."""
+        self._steps.append(own := self.memory())
+        if saved:
+            status = _figures(ROOT / "proc/self/status")
+            self._last_save = own, (status.get("VmHWM:", 0) - status.get("VmRSS:", 0)) << 10
+        return self._needed(own)
+
+    def _needed(self, own: int) -> int:
+        """With room to grow steadily for one more step, and then to save the state."""
+        rises = [after - before for before, after in pairwise(self._steps)]
+        needed = own + max(0, min(rises) if len(rises) > 1 else 0)
         if self._last_save:
             held, besides = self._last_save
             needed += besides + _COPIES_WHILE_SAVING * max(0, needed - held)
-        return own, needed
-
-    def note_step(self, saved: bool) -> None:
-        """After a save, the process's high-water mark tells how much room that took."""
-        self._steps.append(self.memory()[0])
-        if saved:
-            status = _figures(ROOT / "proc/self/status")
-            self._last_save = self._steps[-1], (status.get("VmHWM:", 0) - status.get("VmRSS:", 0)) << 10
+        return needed
 
     def read(self) -> Resources:
         """Limits are read afresh, since a running container can be resized."""
-        own, needed = self.memory()
+        own = self.memory()
+        needed = self._needed(own)
         machine = psutil.virtual_memory()
         limits = [(machine.total, machine.available, "the machine's memory"), *self._memory_limits()]
         if self._setting:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _HISTORY_POINTS, _RATE_POINTS = 300, 5
 _RECENT_ALERTS = 10
 _CAUGHT_UP_SECONDS = 5
+_LEAST_CORES = 0.1
 _FORECAST_SECONDS = 7 * 86400  # a few minutes of history say nothing about a time further off
 
 
@@ -38,10 +39,11 @@ class Measurer:
 
     def __init__(self, pipeline: "Pipeline", settings: MonitorSettings, clock: Callable[[], float]) -> None:
         self._pipeline, self._settings, self._clock = pipeline, settings, clock
-        self._sampling, self._stillness, self._hearing = Pace(clock), Pace(clock), Pace(clock, share=0.005)
+        self._sampling, self._stillness, self._hearing = Pace(clock), Pace(clock), Pace(clock, share=0.004)
         self._paced = {Pace(clock): job for job in (self._assess_fields, self.ask_tasks, self._sweep)}
         self._started = self._assessed = self._all_saved = clock()
         self._history = deque[Point](maxlen=_HISTORY_POINTS)
+        self._batch_began = self._busy_seconds = 0.0
         self._saved_at: float | None = None
         self._rejected = Recent()
         self._watches: list[FieldWatch] = []
@@ -68,7 +70,7 @@ class Measurer:
 
     def prepare(self, batch: Batch) -> None:
         partition = self._held.get(batch.partition)
-        self._fresh = partition is None
+        self._fresh, self._batch_began = partition is None, self._clock()
         if partition:
             self.tally.follow(partition)
 
@@ -84,6 +86,7 @@ class Measurer:
         if not self._history:  # a run that ends before its first measurement pays for nothing more
             return
         now = self._clock()
+        self._busy_seconds += now - self._batch_began
         if encoder := partition.task and partition.task.encoder:
             self._sample_records(batch, partition, encoder, now)
         if self._live:
@@ -137,8 +140,7 @@ class Measurer:
         earlier = history[-_RATE_POINTS - 1 :][0]
         per_second = 1 / (now - earlier.clock) if now > earlier.clock else 0
         rate = (self.counts["in"] - earlier.records) * per_second
-        for pace in (self._sampling, self._stillness, self._hearing, *self._paced):
-            pace.cores = min(1, resources.cpu_limit)
+        self._adapt_paces(history[-1].cpu_seconds - history[-2:][0].cpu_seconds)
         self._look_closer(source, rate, elapsed)
         self.counts["evictions"] = self.tally.totals[EVICTIONS]
         return Snapshot(
@@ -172,6 +174,13 @@ class Measurer:
         counts |= self._pipeline.counts
         counts["in"] = counts["out"] + counts["rejected"] + counts["skipped"]
         self._rejected.add(counts["rejected"] - before["rejected"], counts["in"] - before["in"], elapsed)
+
+    def _adapt_paces(self, cpu_seconds: float) -> None:
+        """A loop that gets only part of a core while it works, by quota or by neighbours, has less time to spare."""
+        cores = cpu_seconds / self._busy_seconds if self._busy_seconds > cpu_seconds else 1
+        self._busy_seconds = 0
+        for pace in (self._sampling, self._stillness, self._hearing, *self._paced):
+            pace.cores = max(cores, _LEAST_CORES)
 
     def _look_closer(self, source: SourceStatus, rate: float, elapsed: float) -> None:
         behind = (source.lag or 0) > _CAUGHT_UP_SECONDS * rate + len(self._held)

@@ -122,8 +122,8 @@ class Monitor:
     def _check_memory(self, snapshot: Snapshot) -> None:
         """Only this process's own memory counts, so that a neighbour cannot stop it."""
         saved_before, self._saved_at = self._saved_at, self._pipeline.ledger.committed_at
-        self._host.note_step(saved=self._saved_at != saved_before)
-        if self._host.memory()[1] >= STOP_AT_MEMORY_SHARE * snapshot.resources.memory_limit:
+        needed = self._host.step(saved=self._saved_at != saved_before)
+        if needed >= STOP_AT_MEMORY_SHARE * snapshot.resources.memory_limit:
             latest = self._measure(self._pipeline.source.status())
             saved = "" if latest.checkpoint_age is None else ", with its state saved"
             finding = memory_finding(latest.resources, self.config)

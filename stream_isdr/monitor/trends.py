@@ -13,10 +13,10 @@ _POINTS_FOR_A_TREND = 30
 class Pace:
     """Lets a job run only as often as keeps it to a share of the time, whatever it costs. Run it inside `with`."""
 
-    def __init__(self, clock: Callable[[], float], share: float = 0.002) -> None:
+    def __init__(self, clock: Callable[[], float], share: float = 0.0015) -> None:
         self._clock, self._share = clock, share
         self.due_at = clock()
-        self.cores = 1.0  # less in a container that has only part of one
+        self.cores = 1.0  # that the loop gets
 
     def __enter__(self) -> None:
         self._began = time.thread_time()

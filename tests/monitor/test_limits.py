@@ -214,7 +214,7 @@ def container(machine):
     """Sets the container's limit, and what other processes use of it, in multiples of this process's memory."""
 
     def resize(limit, others=0):
-        own = Host(None).memory()[0]
+        own = Host(None).memory()
         files = {"memory.max": int(own * limit), "memory.current": int(own * (1 + others))}
         machine({"proc/self/cgroup": "0::/", **{f"sys/fs/cgroup/{name}": value for name, value in files.items()}})
 

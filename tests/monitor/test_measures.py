@@ -191,7 +191,7 @@ def test_costly_work_is_done_less_often(monkeypatch):
         if now[0] >= pace.due_at:
             with pace:
                 spent[0] += 0.1
-    assert spent[0] / now[0] == pytest.approx(0.002, rel=0.1)
+    assert spent[0] / now[0] == pytest.approx(0.0015, rel=0.1)
 
 
 @pytest.mark.parametrize(
@@ -234,6 +234,5 @@ def test_room_is_kept_for_steady_growth_and_for_saving_state(machine, monkeypatc
     host, needs = Host(None), []
     for held, saved in ((50, False), (300, False), (300, True), (310, False), (330, False), (330, True)):
         monkeypatch.setattr("psutil.Process.memory_info", lambda _, held=held: SimpleNamespace(rss=held * MIB))
-        host.note_step(saved)
-        needs.append(host.memory()[1] / MIB)
+        needs.append(host.step(saved) / MIB)
     assert needs == [50, 300, 300 + 50, 310 + 50 + 2 * 10, 340 + 50 + 2 * 40, 330 + 50]
