@@ -64,11 +64,11 @@ class Encoder(river.Transformer):
         """Checks the arguments against their annotations, and keeps them for `settings` and `clone`."""
         encoder = super().__new__(cls)
         kinds = _argument_types(cls)
-        encoder._arguments = dict(zip(kinds, positional, strict=False)) | named
+        encoder._arguments = plain(dict(zip(kinds, positional, strict=False)) | named)
         for name, value in encoder._arguments.items():
             if name not in kinds:
                 raise ConfigError(f"{name}: unknown setting; {suggest(name, kinds)}")
-            convert(plain(value), kinds[name], name)
+            convert(value, kinds[name], name)
         return encoder
 
     def __init__(self, **common: Unpack[Common]) -> None:
@@ -90,7 +90,7 @@ class Encoder(river.Transformer):
         if self.calibration is not None:
             try:
                 self._freeze(self.calibration)
-            except (KeyError, TypeError) as error:
+            except (LookupError, TypeError, ValueError, ArithmeticError) as error:
                 raise ConfigError(f"calibration: not one that a {self.type} encoder saved ({error!r})") from None
         self._inputs = self.reads("value")
         self.ready = self.calibration is not None or not calibrates
@@ -243,13 +243,10 @@ class Encoder(river.Transformer):
 
     def settings(self) -> dict[str, Any]:
         """All that decides the codes, as JSON data. Defaults are spelled out, since a later release may change them."""
-        frozen = {
-            "set_bits": self.set_bits,
-            "size": self.lanes.size,
-            "seed": self.seed,
-            "calibration": self.calibration,
-        }
-        given = {"type": self.type} | self._get_params() | frozen
+        if "type" not in vars(self.__class__):
+            raise ConfigError(f"{self.__class__.__name__} needs a `type` of its own, or it would load as another class")
+        frozen = {"set_bits": self.set_bits, "size": self.lanes.size, "seed": self.seed}
+        given = {"type": self.type} | self._get_params() | frozen | {"calibration": self.calibration}
         return {name: plain(value) for name, value in given.items() if value is not None and name != "sparsity"}
 
     def state(self) -> dict[str, Any]:

@@ -47,10 +47,11 @@ class RecordEncoder(Layout, RiverBridge):
         hardware: Hardware | None = None,
         features: str = "auto",
     ) -> None:
-        self._declared = {
-            str(name): field if isinstance(field, Encoder) else build(field, f"fields.{name}")
-            for name, field in (fields or {}).items()
-        }
+        self._declared: dict[str, Encoder] = {}
+        for name, field in (fields or {}).items():
+            own = field if isinstance(field, Encoder) else build(field, f"fields.{name}")
+            # One encoder given for two fields would mix their calibration and history.
+            self._declared[str(name)] = deepcopy(own) if own in self._declared.values() else own
         self.infer, self.ignore = infer, convert(plain(ignore), list[str], "ignore")
         self.time, self.zone, self.warm_up = time, zone, convert(warm_up, Count, "warm_up")
         self.seed, self.hardware, self.features = seed, hardware, features

@@ -47,7 +47,7 @@ class VocabularyEncoder(NameEncoder):
         grow: bool = False,
         **common: Unpack[Common],
     ) -> None:
-        self._places = numbered(categories or ())
+        self._places = numbered(() if categories is None else categories)
         self.capacity = capacity or self._default_capacity(common)
         if self.capacity < len(self._places):
             raise ConfigError(f"capacity: expected room for the {len(self._places)} categories, got {self.capacity}")

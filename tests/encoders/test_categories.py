@@ -136,6 +136,7 @@ def test_a_record_gives_its_classic_numbers():
         ({"type": "datetime", "size": 50}, "f.size: expected at least 80"),
         ({"type": "geo", "radius_metres": 0}, "f.radius_metres: expected"),
         ({"type": "log", "minimum": 5, "maximum": 1}, "f.maximum: expected"),
+        ({"type": "scalar", "calibration": {"minimum": 1, "maximum": 1}}, "f.calibration: not one"),
         ({"type": "quantile", "trim": 0.5}, "f.trim: expected"),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 from river.checks import check_estimator
 
 import stream_isdr
-from stream_isdr import CategoryEncoder, RecordEncoder, ScalarEncoder, testing
+from stream_isdr import CategoryEncoder, ConfigError, RecordEncoder, ScalarEncoder, testing
 from stream_isdr.encoders.registry import BUILT_IN, build
 
 
@@ -122,6 +122,8 @@ def test_the_record_encoder_passes_rivers_checks():
 
 
 class Drifting(ScalarEncoder):
+    type = "drifting"
+
     def encode(self, value):
         return super().encode(value + self.stats.count if isinstance(value, float) else value)
 
@@ -141,6 +143,8 @@ def test_the_suite_catches_a_broken_promise():
         testing.check_encoder(Drifting(resolution=1), float)
     with pytest.raises(AssertionError, match="keeps growing"):
         testing.check_memory_levels_off(Hoarding(resolution=1), lambda n: n % 50)
+    with pytest.raises(ConfigError, match="needs a `type` of its own"):
+        Hoarding(resolution=1).settings()
 
 
 def test_every_public_name_loads_on_first_use_only():

@@ -219,3 +219,8 @@ def test_inference_points_out_categories_that_look_alike():
 def test_any_text_is_the_same_category_singly_and_in_batch(cells):
     encoder = CategoryEncoder()
     assert list(encoder.encode_many(cells)) == list(map(encoder.encode, cells))
+
+
+def test_one_encoder_given_for_two_fields_calibrates_on_each_apart():
+    encoder = RecordEncoder(dict.fromkeys("ab", ScalarEncoder())).calibrate({"a": [0, 1], "b": [50, 90]})
+    assert [field.maximum for field in encoder.fields.values()] == [1, 90]
