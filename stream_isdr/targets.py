@@ -81,7 +81,7 @@ class PeriodicTarget(Target):
         # By libm, one at a time: NumPy's vector code rounds differently by processor and by place in the batch.
         return np.array([(math.sin(angle), math.cos(angle)) for angle in angles.tolist()]).reshape(-1, 2)
 
-    def _decode(self, rows: Floats) -> Floats:
+    def _decode(self, rows: Floats) -> Any:
         turns = np.array([math.atan2(sine, cosine) for sine, cosine in rows.tolist()]) / math.tau
         return np.mod(turns * self.period % self.period, self.period)  # the first remainder can round up to it
 

@@ -10,28 +10,16 @@ from stream_isdr.learners import tiles as tiling
 from stream_isdr.learners.compiled import Array, Struct, inlined, kernel, softmax
 from stream_isdr.learners.forest import Forest
 from stream_isdr.learners.linear import Linear
-from stream_isdr.learners.mixing import (
-    EXPERTS,
-    LAST,
-    LAST_ERROR,
-    LEAVES,
-    LEAVES_AGAIN,
-    LINEAR,
-    NEAREST,
-    OTHER,
-    RECENT,
-    RETURNED,
-    STEADY_ERROR,
-    Mixer,
-)
+from stream_isdr.learners.mixing import EXPERTS, LEAVES, LEAVES_AGAIN, LINEAR, NEAREST, OTHER, Mixer
 from stream_isdr.learners.reading import Reader
 from stream_isdr.learners.tiles import QUICK, STEADY, Priors, Step, Tiles
 
 PRIORS = Priors(category=2.5, cross=0.15, lines=2.0)
 FIRST_WEIGHTS = np.zeros((mixing.SITUATIONS, EXPERTS))
 FIRST_WEIGHTS[:, [STEADY, QUICK, LINEAR, LEAVES, NEAREST, OTHER]] = 0.15, 0.15, 2.5, 1.0, 1.0, 0.3
-FIRST_WEIGHTS[[RETURNED, mixing.TAIL]] = np.arange(EXPERTS) == STEADY
-FIRST_VARIANCES = np.array([0.3] * LINEAR + [1.0] * (LAST - LINEAR) + [0.1] * (EXPERTS - LAST))
+FIRST_WEIGHTS[[mixing.RETURNED, mixing.TAIL]] = np.arange(EXPERTS) == STEADY
+FIRST_VARIANCES = np.full(EXPERTS, 0.1)
+FIRST_VARIANCES[[LINEAR, OTHER]], FIRST_VARIANCES[[LEAVES, NEAREST, LEAVES_AGAIN]] = 1.0, 0.4
 
 _NEGLIGIBLE = 0.02  # an error in the odds that is not worth a step
 
@@ -50,11 +38,11 @@ def predict(reader: Reader, forest: Forest, mixer: Mixer, voters: int, history: 
         scores[LEAVES, label] = math.sqrt(scores[LEAVES_AGAIN, label])
         scores[NEAREST, label] = math.sqrt(scores[NEAREST, label])
     if mixing.is_recent(history):
-        scores[LAST, int(history.last)] = 1.0
-        scores[LAST_ERROR, int(history.last)] = history.error
-        scores[STEADY_ERROR, int(history.last)] = history.steady_error
-        scores[RECENT, int(history.before)] += 0.6
-        scores[RECENT, int(history.earlier)] += 0.4
+        scores[mixing.LAST, int(history.last)] = 1.0
+        scores[mixing.LAST_ERROR, int(history.last)] = history.error
+        scores[mixing.STEADY_ERROR, int(history.last)] = history.steady_error
+        scores[mixing.RECENT, int(history.before)] += 0.6
+        scores[mixing.RECENT, int(history.earlier)] += 0.4
     _mix(mixer, scores)
     best = 0
     for label in range(outputs):

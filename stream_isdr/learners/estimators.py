@@ -297,7 +297,7 @@ class Regressor(_Learner, river.Regressor):
         return self._codec.encode_many(y)
 
     def _decode(self, answers: Array) -> Array:
-        return np.nan_to_num(np.asarray(self._codec.decode_many(answers)))
+        return np.where(np.isnan(answers[:, 0]), 0.0, self._codec.decode_many(answers))
 
     def predict_one(self, x: Any) -> float:
         """0 before anything was learned, as is usual in river."""

@@ -8,7 +8,7 @@ from stream_isdr.learners.compiled import Array, inlined, kalman_gain, kernel
 from stream_isdr.learners.reading import Reader
 
 _BLOCK = 64  # inputs whose covariance is kept together; blocks keep the cost linear in the fields
-_FIRST_VARIANCE, _DRIFT = 10.0, 6e-6  # of a weight, at first and added with each record
+_FIRST_VARIANCE, _DRIFT = 4.0, 6e-6  # of a weight, at first and added with each record
 _REACH = 3.0  # how far a trend is followed, in multiples of the largest input so far
 
 

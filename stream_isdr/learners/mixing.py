@@ -9,7 +9,8 @@ from stream_isdr.learners.compiled import Array, Struct, inlined, kalman_gain, k
 from stream_isdr.learners.reading import Reader
 from stream_isdr.positions import NUMBER
 
-# The rows of the opinions, after the two tile models'. Those from LAST on repeat what a key's last targets were.
+# The rows of the opinions, after the two tile models'. LEAVES, NEAREST and LEAVES_AGAIN are three ways to count the
+# forest's voters. OTHER is the class profiles, or the linear model plus its last error. The rest are a key's history.
 LINEAR, LEAVES, NEAREST, LEAVES_AGAIN, OTHER, LAST, RECENT, LAST_ERROR, STEADY_ERROR, EXPERTS = range(2, 12)
 # RETURNED: a field is back where the stream has long been away from, so only the steady tiles still know the answer.
 # TAIL: the same, but just beyond the range. That may also be the start of a new range, so its mixer never learns.

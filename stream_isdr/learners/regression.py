@@ -10,20 +10,7 @@ from stream_isdr.learners import tiles as tiling
 from stream_isdr.learners.compiled import Array, Struct, inlined, kernel
 from stream_isdr.learners.forest import Forest
 from stream_isdr.learners.linear import Linear
-from stream_isdr.learners.mixing import (
-    EXPERTS,
-    LAST,
-    LAST_ERROR,
-    LEAVES,
-    LEAVES_AGAIN,
-    LINEAR,
-    NEAREST,
-    OTHER,
-    RECENT,
-    RETURNED,
-    STEADY_ERROR,
-    Mixer,
-)
+from stream_isdr.learners.mixing import EXPERTS, LEAVES, LEAVES_AGAIN, LINEAR, NEAREST, OTHER, Mixer
 from stream_isdr.learners.reading import Reader
 from stream_isdr.learners.tiles import QUICK, STEADY, Priors, Step, Tiles
 
@@ -51,14 +38,14 @@ def predict(forest: Forest, mixer: Mixer, voters: int, history: Struct) -> float
         scores[LEAVES, 0] += forest.targets[row, 0] * share
         scores[LEAVES_AGAIN, 0] += forest.targets[row, 1] * share
         scores[NEAREST, 0] += forest.targets[row, 0] * (forest.voters[voter, 2] / weights)
-    for expert in range(LAST, EXPERTS):
+    for expert in range(mixing.LAST, EXPERTS):
         scores[expert, 0] = steady
     if mixing.is_recent(history):
         scores[OTHER, 0] += history.line_error
-        scores[LAST, 0] = history.last
-        scores[RECENT, 0] += history.last - history.before
-        scores[LAST_ERROR, 0] += history.error
-        scores[STEADY_ERROR, 0] += history.steady_error
+        scores[mixing.LAST, 0] = history.last
+        scores[mixing.RECENT, 0] += history.last - history.before
+        scores[mixing.LAST_ERROR, 0] += history.error
+        scores[mixing.STEADY_ERROR, 0] += history.steady_error
     return mixer.totals[0].origin + _mix(mixer, scores)  # type: ignore[no-any-return]
 
 
@@ -101,7 +88,7 @@ def learn(
         doubt = math.sqrt(1 + (error / totals.error) ** 2 / 10)  # outliers count for less, as under Student's t
         # Small differences at the edge of an old range say nothing of whom to trust deep within it.
         situation = int(judged[EXPERTS, 0])
-        unit = max(totals.error, totals.spread) if situation == RETURNED else totals.error
+        unit = max(totals.error, totals.spread) if situation == mixing.RETURNED else totals.error
         for expert in range(EXPERTS):
             mixer.work[1, expert] = min(max((judged[expert, 0] - judged[STEADY, 0]) / unit, -1e6), 1e6)
         mixing.correct(mixer, situation, error / unit, 1 + (error / unit) ** 2 / 10, 4e-7)

@@ -154,3 +154,24 @@ def test_mistakes_are_named(tmp_path):
 @pytest.mark.parametrize("kind", [Classifier, Regressor])
 def test_rivers_own_checks(kind):
     checks.check_estimator(kind(RecordEncoder(warm_up=20)))
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        {"type": "periodic", "period": 24},
+        {"type": "log"},
+        {"type": "quantile"},
+        {"type": "mixed"},
+        {"type": "one_hot"},
+        {"type": "label"},
+        {"type": "ordinal", "categories": list(range(24))},
+        {"type": "scalar", "resolution": 0.25},
+        {"type": "scalar", "minimum": 0, "maximum": 23, "clip": True, "set_bits": 1, "size": 24},
+    ],
+    ids=lambda field: field["type"],
+)
+def test_every_kind_of_code_is_learned_from(field):
+    hours = np.random.default_rng(0).integers(24, size=2000)
+    model, y = Regressor(RecordEncoder({"hour": field})), np.cos(hours / 24 * 2 * np.pi)
+    assert rmse(model.predict_learn_many({"hour": hours}, y)[-200:], y[-200:]) < 0.02
