@@ -60,6 +60,7 @@ class Lanes:
         self.depths = (size - np.arange(set_bits) + set_bits - 1) // set_bits  # how many bits each lane owns
         self._lanes = np.arange(set_bits, dtype=self.dtype)[:, None]
         self._depths = self.depths.astype(self.dtype)[:, None]
+        self._even = size % set_bits == 0  # then one depth serves for all lanes, which is quicker
         self._salt = mix(np.array([seed % 2**64], np.uint64))
         multipliers = mix(np.arange(2 * set_bits, dtype=np.uint64) + self._salt)
         self._multipliers = multipliers.astype(np.uint32).reshape(2, set_bits, 1) | np.uint32(1)
@@ -89,7 +90,9 @@ class Lanes:
         return self._codes(self._pick(draws, self._depths))
 
     def scatter(self, hashes: Hashes) -> Indices:
-        """An unrelated code for each hash."""
+        """An unrelated code for each hash. With a column per lane, each lane's bit follows its own hash."""
+        if hashes.ndim == 2:
+            return self.codes_for(mix(hashes ^ self._multipliers[0].T).T.astype(np.uint32))
         return self.in_chunks(lambda chunk: self.codes_for(self.draw(chunk)), hashes)
 
     def slide(self, buckets: NDArray[np.int64], anchored: bool) -> Indices:
@@ -145,7 +148,7 @@ class Lanes:
         if self.size > _SHALLOW * self.set_bits:
             return (draws * choices.astype(np.uint64) >> 32).astype(self.dtype)
         picks = draws >> 16
-        picks *= choices.astype(np.uint32)
+        picks *= np.uint32(self.depths[0]) if choices is self._depths and self._even else choices.astype(np.uint32)
         picks >>= 16
         return picks.astype(self.dtype)
 

@@ -6,6 +6,7 @@ different numbers as far as the encoder's domain allows. A broken promise raises
 
 import json
 import pickle
+import warnings
 from collections.abc import Callable
 from hashlib import sha256
 from itertools import accumulate, pairwise
@@ -137,7 +138,9 @@ def check_memory_levels_off(encoder: Encoder, example: Example) -> None:
 
 def check_river(encoder: Encoder, example: Example) -> None:
     """river's own checks, which need scikit-learn and pandas."""
-    check_estimator(encoder)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the record is .* bits wide")  # river's records have many fields
+        check_estimator(encoder)
 
 
 CHECKS = (

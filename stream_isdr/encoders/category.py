@@ -38,13 +38,13 @@ class Names(NamedTuple):
 
 def hash_name(name: str | None) -> int:
     """XXH3-64 of the name's UTF-8 bytes."""
-    return xxh3_64_intdigest((name or "").encode(errors="surrogatepass"))
+    return xxh3_64_intdigest((name or "").encode())
 
 
 def hash_names(names: Sequence[str | None]) -> Hashes:
     try:
         return np.fromiter(map(xxh3_64_intdigest, map(str.encode, names)), np.uint64, len(names))  # type: ignore[arg-type]
-    except (TypeError, UnicodeEncodeError):
+    except TypeError:  # one is missing
         return np.fromiter(map(hash_name, names), np.uint64, len(names))
 
 

@@ -56,7 +56,7 @@ class History(OrderedDict[str | None, Any]):
 
 def short(key: str | None) -> str | None:
     """A long key is remembered by its hash."""
-    return xxh3_128_hexdigest(key.encode(errors="surrogatepass")) if key and len(key) > MAX_NAME_LENGTH else key
+    return xxh3_128_hexdigest(key.encode()) if key and len(key) > MAX_NAME_LENGTH else key
 
 
 class Groups:

@@ -15,6 +15,7 @@ from stream_isdr import (
     RecordEncoder,
 )
 from stream_isdr.encoders.registry import build
+from stream_isdr.lanes import Lanes
 from stream_isdr.state.format import capture
 
 NEWCOMERS = [f"new {number}" for number in range(300)]
@@ -108,6 +109,12 @@ def test_the_inputs_of_a_cross_are_still_inferred_and_those_of_a_place_are_not()
     fields = {"ab": {"type": "cross", "inputs": ["a", "b"]}, "place": {"type": "geo", "radius_metres": 9, "size": 300}}
     encoder = RecordEncoder(fields, infer=True).calibrate([{"a": 1.5, "b": "u", "latitude": 1, "longitude": 2}])
     assert list(encoder.fields) == ["ab", "place", "a", "b"]
+
+
+def test_lanes_that_are_given_the_same_hashes_get_the_same_bits():
+    hashes = np.array([[1] * 20, [1] * 12 + [2] * 8], np.uint64)
+    first, second = Lanes(50_000, 20).scatter(hashes).tolist()
+    assert sorted(bit % 20 for bit in set(first) & set(second)) == list(range(12))
 
 
 def test_a_record_gives_its_classic_numbers():
