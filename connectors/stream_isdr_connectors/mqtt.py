@@ -251,6 +251,8 @@ class MqttSink(Sink):
         self._wait(0)
 
     def close(self, succeeded: bool) -> None:
+        with self._answer:
+            self._answer.wait_for(lambda: self._sent == self._answered, timeout=2)
         self.link.close()
 
     def _published(self, client: paho.Client, _: Any, mid: int, reason: Any, properties: Any) -> None:

@@ -276,6 +276,10 @@ def delete_state(kafka, topic):
     kafka.delete(f"{topic}.state")
 
 
+def delete_calibration(kafka, topic):
+    kafka.delete(f"{topic}.calibration")
+
+
 def recreate_input(kafka, topic):
     kafka.delete(topic)
     kafka.send(kafka.topic(1, topic), readings(3))
@@ -284,7 +288,13 @@ def recreate_input(kafka, topic):
 @one_client
 @pytest.mark.parametrize(
     ("mishap", "message"),
-    [(rewind, "moved back to 2"), (damage, "damaged"), (delete_state, "has no state"), (recreate_input, "recreated")],
+    [
+        (rewind, "moved back to 2"),
+        (damage, "damaged"),
+        (delete_state, "has no state"),
+        (delete_calibration, "lost its calibration"),
+        (recreate_input, "recreated"),
+    ],
 )
 def test_state_that_does_not_fit_is_refused_and_left_alone(kafka, job, mishap, message):
     topic, settings = job("detect")

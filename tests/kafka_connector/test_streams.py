@@ -2,6 +2,7 @@
 
 import base64
 import json
+import threading
 from collections import Counter
 from itertools import islice
 
@@ -11,6 +12,7 @@ from river import datasets
 
 from stream_isdr.config import Config
 from stream_isdr.errors import ConfigError, DataError
+from stream_isdr_connectors.formats import PayloadReader, RegistryUnavailable
 from stream_isdr_connectors.kafka import KafkaSource
 from tests.broker.topics import wait_for
 from tests.kafka_connector.workers import pipeline, readings, run, running
@@ -126,10 +128,32 @@ def test_the_sample_is_an_equal_share_from_the_start_of_each_partition(kafka, jo
         kafka.send(topic, readings(count), partition=partition)
     source = KafkaSource(settings["source"], Config.load(None, settings))
     source.open()
-    places = [(batch.partition, offset) for batch in source.sample(100, 30) for offset in batch.place["offset"]]
+    places = [(batch.partition, offset) for batch in source.sample(101, 30) for offset in batch.place["offset"]]
     source.close()
-    assert places == [(partition, n) for partition, count in enumerate([45, 10, 0, 45]) for n in range(count)]
+    assert places == [(partition, n) for partition, count in enumerate([46, 10, 0, 45]) for n in range(count)]
     assert {name for name in kafka.topics() if topic in name} == {topic}
+
+
+@pytest.mark.parametrize("client", ["confluent-kafka"])
+def test_a_registry_outage_is_waited_out_and_rejects_nothing(kafka, job, monkeypatch):
+    topic, settings = job()
+    read, away = PayloadReader.read, threading.Event()
+
+    def unless_away(*arguments):
+        if away.is_set():
+            raise RegistryUnavailable("the registry is away")
+        return read(*arguments)
+
+    monkeypatch.setattr(PayloadReader, "read", unless_away)
+    away.set()
+    with running(settings) as live:
+        for total in (500, 1000):  # before calibration, and after
+            away.set()
+            kafka.send(topic, readings(500))
+            wait_for(lambda: live.source.status().problem == "the registry is away")
+            away.clear()
+            wait_for(lambda total=total: kafka.committed(topic, topic) == total)
+    assert len(kafka.rows(f"{topic}-out")) == 1000
 
 
 def test_a_key_field_that_spans_partitions_is_refused(kafka, job):

@@ -1,21 +1,19 @@
 """The seam between the connector and its two client libraries."""
 
 import re
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from threading import Thread
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_isdr.errors import ConnectorError
 from stream_isdr_connectors.kafka.settings import KafkaSettings
-
-T = TypeVar("T")
 
 REQUEST_SECONDS = 10.0
 BY_KEY = -1  # as a partition: the one that Java's default partitioner would choose
@@ -181,31 +179,16 @@ class Client(ABC):
         return bool(_LASTING.search(str(cause)))
 
 
-def within(seconds: float, work: Callable[[], T]) -> T:
-    """For library calls that have no timeout of their own. One that overruns is left behind, on its own thread."""
-    results: list[T] = []
-    errors: list[Exception] = []
-
-    def attempt() -> None:
-        try:
-            results.append(work())
-        except Exception as error:
-            errors.append(error)
-
-    thread = Thread(target=attempt, daemon=True)
-    thread.start()
-    thread.join(seconds)
-    if results:
-        return results[0]
-    raise errors[0] if errors else TimeoutError(f"no answer within {seconds:g} s")
-
-
 def discard(*connections: Admin | Reader | Member | Writer | None) -> None:
     """Close connections side by side. A broker that is away must not hold that up, and nothing depends on it."""
 
     def close(connection: Admin | Reader | Member | Writer) -> None:
         with suppress(Exception):
-            within(2, connection.close)
+            connection.close()
 
-    with ThreadPoolExecutor() as pool:
-        pool.map(close, [connection for connection in connections if connection is not None])
+    threads = [Thread(target=close, args=(each,), daemon=True) for each in connections if each is not None]
+    for thread in threads:
+        thread.start()
+    deadline = time.monotonic() + 3
+    for thread in threads:
+        thread.join(deadline - time.monotonic())

@@ -87,7 +87,7 @@ class Watch:
         while not self._closed.wait(1):
             try:
                 self.bounds, problem = cluster.bounds(topic), None
-            except ConnectorError as error:
+            except Exception as error:  # were this thread to die, its last word would stand for good
                 problem = f"the source is out of reach ({error})"
             if problem and not self.problem and not self._closed.is_set():
                 _log.warning("%s; waiting for it", problem)

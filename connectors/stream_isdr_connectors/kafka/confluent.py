@@ -93,7 +93,7 @@ class _Admin(Admin):
         self._client = client
         causes: deque[KafkaError] = deque(maxlen=20)
         self._admin = client.build(AdminClient, {"error_cb": causes.append}, "common")
-        try:
+        try:  # any one topic will do, and spares a list of them all
             self._cluster_id = str(self._admin.list_topics("__consumer_offsets", timeout=seconds).cluster_id)
         except KafkaException as error:
             self._admin.poll(0)

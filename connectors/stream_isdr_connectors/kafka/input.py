@@ -1,11 +1,13 @@
 """The input topic, once connected."""
 
+import time
 from contextlib import ExitStack, closing
 
 from stream_isdr.config import Config
 from stream_isdr.errors import ConnectorError
 from stream_isdr.pipeline.contracts import Batch
-from stream_isdr_connectors.kafka.cluster import Cluster, Watch, patiently
+from stream_isdr_connectors.kafka.client import Outage
+from stream_isdr_connectors.kafka.cluster import Bounds, Cluster, Watch, patiently
 from stream_isdr_connectors.kafka.feed import Feed
 from stream_isdr_connectors.kafka.sample import sample
 from stream_isdr_connectors.kafka.settings import Address, KafkaSettings
@@ -32,11 +34,23 @@ class Input:
 
     def sample(self, records: int, timeout_seconds: float) -> list[Batch]:
         """From the start of each partition; or, to calibrate a field appended to saved state, from near its end."""
-        bounds = self.bounds_at_start if self._config.until_end else patiently(lambda: self.cluster.bounds(self.topic))
+        if self._config.until_end:
+            return patiently(lambda: self._sample(self.bounds_at_start, records, 0))
+        try:
+            batches = self._sample(self.cluster.bounds(self.topic), records, timeout_seconds)
+        except Outage as error:  # the loop asks again
+            batches, self.feed.problem = [], str(error)
+            time.sleep(0.5)
+        else:
+            self.feed.problem = None
+        return batches
+
+    def _sample(self, bounds: Bounds, records: int, timeout_seconds: float) -> list[Batch]:
         if self.resumed:
             bounds = {partition: held[-records:] for partition, held in bounds.items()}
         with closing(self._new_feed()) as feed:
-            return sample(feed, bounds, records, 0 if self._config.until_end else timeout_seconds)
+            feed.problem = self.feed.problem  # so that a lasting one is logged once
+            return sample(feed, bounds, records, timeout_seconds)
 
     def close(self) -> None:
         self.is_open = False

@@ -21,15 +21,14 @@ from stream_isdr.pipeline.contracts import Batch, Ledger, Partitions, Sink, Stat
 from stream_isdr_connectors.kafka.client import Assignment, Mark, Member, Outage, Parcel, Reader, Writer, discard
 from stream_isdr_connectors.kafka.input import Input
 from stream_isdr_connectors.kafka.sink import KafkaSink
-from stream_isdr_connectors.kafka.snapshots import CHUNK_BYTES, Snapshots
+from stream_isdr_connectors.kafka.snapshots import AUTHOR_PREFIX, CHUNK_BYTES, Snapshots
 from stream_isdr_connectors.kafka.store import Steps, Store
 
 _log = logging.getLogger(__name__)
 
-_AUTHOR = "isdr-"
 _ROW_BYTES = 100  # what an output is taken to weigh when it goes elsewhere than Kafka
 _FINAL_CHUNKS = 16
-_STABLE_SECONDS = 30
+_STABLE_SECONDS, _JOIN_SECONDS = 30, 60
 
 
 @dataclass
@@ -42,7 +41,7 @@ class GroupLedger(Ledger):
     def __init__(self, source: Input, group: str, sinks: Sequence[Sink], config: Config) -> None:
         self.problem: str | None = None
         self._input, self._group, self._sinks, self._config = source, group, sinks, config
-        self._id = f"{_AUTHOR}{uuid.uuid4()}"
+        self._id = f"{AUTHOR_PREFIX}{uuid.uuid4()}"
         self._outside: list[Sink] = []  # sinks that no transaction covers
         self._outbox: dict[int, list[Parcel]] = {}
         self._held: dict[int, _Held] = {}
@@ -51,16 +50,15 @@ class GroupLedger(Ledger):
         self._writer: Writer | None = None
         self._state_reader: Reader | None = None
         self._settled: Assignment | None = None  # the assignment under which the held partitions were last checked
-        self._seen: Assignment | None = None
+        self._seen: Assignment | None = None  # the latest, checked or not
         self._taking_over: Steps[None] | None = None
-        self._failed_commits = 0
+        self._failed_commits, self._changed_at = 0, 0.0
 
     def open(self) -> State | None:
         source = self._input
         source.open()
         self._store = Store(source.cluster, self._group, source.topic)
-        calibration = self._store.calibration()
-        self._check_partition_count(self._store.create(source.partitions), source.partitions)
+        calibration = self._store.open(source.partitions)
         for sink in self._sinks:
             if isinstance(sink, KafkaSink):
                 if sink.open_beside(source.cluster, source.partitions, self._outbox):
@@ -82,12 +80,12 @@ class GroupLedger(Ledger):
 
     def poll(self) -> list[Batch] | None:
         source, feed = self._input, self._input.feed
-        self._check_partition_count(source.partitions, len(source.watch.bounds))
+        self._store.check_partition_count(len(source.watch.bounds))
+        if source.watch.problem:
+            time.sleep(0.2)
+            return []
         try:
-            if source.watch.problem or not self._settle():
-                time.sleep(0.2 if source.watch.problem else 0)
-                return []
-            if self._failed_commits and self._marks_to_commit():
+            if not self._settle() or (self._failed_commits and self._marks_to_commit()):
                 return []
             if self._reached_end():
                 return None
@@ -105,11 +103,14 @@ class GroupLedger(Ledger):
         self._input.feed.pace.processed()
         try:
             if self._settled is not None and not self._input.watch.problem:
-                self._commit_all() if final else self._commit_due()
+                if final:
+                    self._commit_all()
+                else:
+                    self._commit_due()
         except Outage as error:
             self._disconnect(error)
             self._failed_commits += 1
-            if self._failed_commits >= 3:
+            if self._failed_commits >= 3:  # the batch may be too large ever to be committed in time
                 self._input.feed.pace.back_off()
                 self._drop(list(self._held))
         if final and (uncommitted := self._marks_to_commit()):
@@ -210,11 +211,14 @@ class GroupLedger(Ledger):
         client = self._input.cluster.client
         # The writer comes first: it ends an earlier writer's transaction, one way or the other, before marks are read.
         self._writer = self._writer or client.writer(self._id)
-        self._member = self._member or client.member(self._group, self._input.topic)
+        if self._member is None:
+            self._member, self._changed_at = client.member(self._group, self._input.topic), time.monotonic()
         self._member.poll(0 if self._seen else 0.2)
         if (assignment := self._member.assignment) is not self._seen:
-            self._seen, self._settled = assignment, None
+            self._seen, self._settled, self._changed_at = assignment, None, time.monotonic()
             self._taking_over = assignment and self._take_over(self._member, assignment)
+        if assignment is None and time.monotonic() > self._changed_at + _JOIN_SECONDS:
+            raise Outage(f"the group {self._group} has not finished rebalancing in {_JOIN_SECONDS} s")
         pause = time.monotonic() + 0.5
         while self._taking_over is not None and time.monotonic() < pause:
             if next(self._taking_over, True):
@@ -225,7 +229,7 @@ class GroupLedger(Ledger):
         self._drop([partition for partition in self._held if partition not in assignment.partitions])
         mine = sorted(assignment.partitions)
         _log.info("the group %s gave this worker the partitions %s of %s", self._group, mine, self._input.topic)
-        self._check_partition_count(self._input.partitions, max([self._input.partitions, *(p + 1 for p in mine)]))
+        self._store.check_partition_count(max(self._input.partitions, max(mine, default=0) + 1))
         marks = yield from self._stable_marks(member, mine)
         self._drop([partition for partition, held in self._held.items() if held.mark != marks.get(partition)])
         self._settled = assignment
@@ -253,32 +257,14 @@ class GroupLedger(Ledger):
         return marks
 
     def _restore(self, partition: int, mark: Mark | None, saved: range) -> Steps[None]:
-        source, topic = self._input, self._store.state_topic
-        where = f"the offset of the group {self._group} in partition {partition}"
-        snapshot = None
+        source, store, snapshot = self._input, self._store, None
         if saved:
-            self._state_reader = self._state_reader or source.cluster.client.reader(topic, wait_ms=10)
-            snapshot = yield from self._store.snapshot(self._state_reader, partition, saved)
-        if snapshot is None:
-            if mark and mark.author.startswith(_AUTHOR):
-                raise StateError(f"{where} has no state in {topic}: restore that topic, or use another group")
-            start = mark.offset if mark else source.watch.bounds[partition].start
-            snapshots = Snapshots.first(topic, partition, start)
-        else:
-            start = snapshot.manifest.offset
-            snapshots = Snapshots(topic, partition, snapshot.manifest, snapshot.size)
-            if mark is None:
-                _log.warning("%s has expired; going on from its saved state, at offset %d", where, start)
-            elif mark.offset < start:
-                raise StateError(
-                    f"{where} was moved back to {mark.offset}, but its state has learned up to {start}: "
-                    "to read the topic again, use another group"
-                )
-            elif mark.offset > start:
-                snapshots.hurry()  # or each crash would lengthen the next replay
+            self._state_reader = self._state_reader or source.cluster.client.reader(store.state_topic, wait_ms=10)
+            snapshot = yield from store.snapshot(self._state_reader, partition, saved)
+        snapshots = Snapshots.resume(store, partition, snapshot, mark, source.watch.bounds[partition].start)
         self._partitions.restore(partition, snapshot.state if snapshot else None)
         self._held[partition] = _Held(mark, snapshots)
-        source.feed.start(partition, start, replay_end=mark.offset if mark else start)
+        source.feed.start(partition, snapshots.saved.offset, replay_end=mark.offset if mark else 0)
 
     def _drop(self, partitions: list[int]) -> None:
         for partition in partitions:
@@ -296,11 +282,3 @@ class GroupLedger(Ledger):
         if problem != self.problem:
             _log.warning("%s", problem)
         self.problem = problem
-
-    def _check_partition_count(self, saved: int, now: int) -> None:
-        if saved != now:
-            raise StateError(
-                f"{self._input.topic} has {now} partitions, but the state of the group {self._group} has {saved}, so "
-                f"keys have moved away from their state: use another group, or accept that by giving "
-                f"{self._store.state_topic} as many partitions"
-            )

@@ -5,7 +5,10 @@ import os
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from functools import lru_cache
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -20,6 +23,7 @@ from kafka import (
     errors,
 )
 from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.partitioner import murmur2
 
 from stream_isdr.errors import ConfigError
 from stream_isdr_connectors.kafka.client import (
@@ -34,11 +38,16 @@ from stream_isdr_connectors.kafka.client import (
     Parcel,
     Reader,
     Writer,
-    within,
 )
 from stream_isdr_connectors.kafka.settings import KEY_PASSWORD, PASSWORD, given
 
 _REQUEST_MS = int(REQUEST_SECONDS * 1000)
+_cached_murmur2 = lru_cache(1 << 16)(murmur2)
+
+
+def _hash(key: bytes | None) -> int:
+    """What the default partitioner computes, slowly, for every message."""
+    return (_cached_murmur2 if key and len(key) < 100 else murmur2)(key) & 0x7FFFFFFF  # type: ignore[no-any-return]
 
 
 class _ConnectionLog(logging.Handler):
@@ -206,6 +215,9 @@ class _Reader(Reader):
 class _Member(Member, ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, client: PureClient, consumer: Any, topic: str) -> None:
         self._client, self._consumer, self._topic = client, consumer, topic
+        with client.translating():
+            # Until it has the topic's metadata it would assign nothing, and the join that follows may never finish.
+            consumer.beginning_offsets([TopicPartition(topic, 0)], _REQUEST_MS)
         consumer.subscribe([topic], listener=self)
 
     def on_partitions_assigned(self, places: Sequence[Any]) -> None:
@@ -248,9 +260,9 @@ class _Writer(Writer):
         with self._client.translating():
             receipts = []
             for topic, partitions, keys, values, headers in parcels:
-                listed = list(headers)
+                listed, count = list(headers), len(self._producer.partitions_for(topic))
                 receipts += [
-                    send(topic, value, key, listed, None if partition == BY_KEY else partition)
+                    send(topic, value, key, listed, _hash(key) % count if partition == BY_KEY else partition)
                     for partition, key, value in zip(partitions, keys, values, strict=True)
                 ]
             self._producer.flush(REQUEST_SECONDS)
@@ -261,15 +273,22 @@ class _Writer(Writer):
 
     def transact(self, parcels: Sequence[Parcel], topic: str, marks: Mapping[int, Mark], fence: Any) -> None:
         offsets = {TopicPartition(topic, partition): OffsetAndMetadata(*mark) for partition, mark in marks.items()}
+        outcome: Future[None] = Future()
 
         def finish() -> None:
-            self._producer.send_offsets_to_transaction(offsets, fence)
-            self._producer.commit_transaction()
+            try:
+                self._producer.send_offsets_to_transaction(offsets, fence)
+                outcome.set_result(self._producer.commit_transaction())
+            except Exception as error:
+                outcome.set_exception(error)
 
         with self._client.translating():
             self._producer.begin_transaction()
             self.deliver(parcels)
-            within(REQUEST_SECONDS, finish)
+            Thread(target=finish, daemon=True).start()  # these two calls have no timeout of their own
+            if not wait([outcome], REQUEST_SECONDS).done:
+                raise TimeoutError(f"no answer within {REQUEST_SECONDS:g} s")
+            outcome.result()
 
     def close(self) -> None:
         try:

@@ -1,39 +1,49 @@
 """An equal share of records from the start of each partition."""
 
 import time
+from bisect import bisect_right
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from stream_isdr.pipeline.contracts import Batch
 from stream_isdr.table import take
+from stream_isdr_connectors.kafka.client import Outage
 from stream_isdr_connectors.kafka.cluster import Bounds
 from stream_isdr_connectors.kafka.feed import Feed
 
 _STALL_SECONDS = 30  # messages that exist may lie behind a dead producer's open transaction
+_PROBLEM_SECONDS = 2
 
 
 def sample(feed: Feed, bounds: Bounds, records: int, timeout_seconds: float) -> list[Batch]:
     """Short partitions leave their share to the others. Only messages that have yet to arrive are subject to timing."""
     found: dict[int, list[Batch]] = {partition: [] for partition in bounds}
     counts = dict.fromkeys(bounds, 0)
-    for partition, held in bounds.items():
-        feed.start(partition, held.start)
-    feed.pace.limit = records * len(bounds)
-    deadline, last_read = time.monotonic() + timeout_seconds, time.monotonic()
-    while feed.positions:
-        behind = any(offset < bounds[partition].stop for partition, offset in feed.positions.items())
-        if behind and time.monotonic() > last_read + _STALL_SECONDS:
+    positions = {partition: held.start for partition, held in bounds.items()}
+    feed.pace.limit = min(max(records, 100), feed.pace.MOST)
+    began = last_read = time.monotonic()
+    while True:
+        unread = {partition: len(range(positions[partition], held.stop)) for partition, held in bounds.items()}
+        level = _level([counts[partition] + unread[partition] for partition in bounds], records)
+        wanted = {partition for partition in bounds if counts[partition] <= level}
+        now = time.monotonic()
+        if feed.problem and now > last_read + _PROBLEM_SECONDS:
+            raise Outage(feed.problem)
+        behind = any(unread[partition] for partition in wanted) and now < last_read + _STALL_SECONDS
+        if not behind and (sum(counts.values()) >= records or now >= began + timeout_seconds):
             break
-        if not behind and (sum(counts.values()) >= records or time.monotonic() >= deadline):
-            break
+        for partition in feed.positions.keys() - wanted:
+            feed.stop(partition)
+        for partition in wanted - feed.positions.keys():
+            feed.start(partition, positions[partition])
         for batch in feed.read(0.05):
             last_read = time.monotonic()
-            if len(batch.table) or not found[batch.partition]:
+            if len(batch.table) or not found[batch.partition]:  # one batch of rejects shows what is wrong with them
                 found[batch.partition].append(batch)
                 counts[batch.partition] += len(batch.table)
-        for partition in [partition for partition in feed.positions if counts[partition] >= records]:
-            feed.stop(partition)
+        positions |= feed.positions
     batches = []
     for partition, share in _shares(counts, records).items():
         for batch in found[partition]:
@@ -43,15 +53,16 @@ def sample(feed: Feed, bounds: Bounds, records: int, timeout_seconds: float) -> 
     return batches
 
 
+def _level(counts: Collection[int], total: int) -> int:
+    """The most that can be taken from each count without passing the total."""
+    return bisect_right(range(total + 1), total, key=lambda level: sum(min(count, level) for count in counts)) - 1
+
+
 def _shares(counts: dict[int, int], total: int) -> dict[int, int]:
-    """
-    >>> _shares({0: 500, 1: 20, 2: 500}, 100)
-    {0: 40, 1: 20, 2: 40}
-    """
-    shares = dict.fromkeys(counts, 0)
-    for served, partition in enumerate(sorted(counts, key=counts.__getitem__)):
-        shares[partition] = min(counts[partition], total // (len(counts) - served))
-        total -= shares[partition]
+    level = _level(counts.values(), total)
+    shares = {partition: min(count, level) for partition, count in counts.items()}
+    for partition in [partition for partition in counts if counts[partition] > level][: total - sum(shares.values())]:
+        shares[partition] += 1
     return shares
 
 

@@ -1,16 +1,20 @@
 """When to take a snapshot of a partition's state, and how to spread it over transactions."""
 
+import logging
 import math
 import time
 from concurrent.futures import Executor, Future
 
+from stream_isdr.errors import StateError
 from stream_isdr.pipeline.contracts import State
 from stream_isdr.state.format import capture, dumps, seal
-from stream_isdr_connectors.kafka.client import Parcel
-from stream_isdr_connectors.kafka.store import MANIFEST, Manifest
+from stream_isdr_connectors.kafka.client import Mark, Parcel
+from stream_isdr_connectors.kafka.store import MANIFEST, Manifest, Snapshot, Store
 
+AUTHOR_PREFIX = "isdr-"
 CHUNK_BYTES = 1 << 19
 
+_log = logging.getLogger(__name__)
 _OUTPUT_PER_STATE_BYTE = 1.25  # above one, since a state may have grown since it was last measured
 
 
@@ -19,18 +23,34 @@ class Snapshots:
 
     def __init__(self, topic: str, partition: int, saved: Manifest, size: int) -> None:
         self.saved, self.size = saved, size
-        self.output_bytes = 0.0  # since the last one was taken
+        self.output_bytes = 0  # since the last one was taken
         self._topic, self._partition = topic, partition
         self.taken_at = time.monotonic()
         self._sealed: Future[bytes] | None = None
         self._offset = self._committed_chunks = self._offered_chunks = 0
 
     @classmethod
-    def first(cls, topic: str, partition: int, offset: int) -> "Snapshots":
-        """For a partition with nothing saved. Its first transaction records where a replay would begin."""
-        snapshots = cls(topic, partition, Manifest(offset, slot=1, chunks=0), 0)
-        snapshots._sealed, snapshots._offset = Future(), offset
-        snapshots._sealed.set_result(b"")
+    def resume(cls, store: Store, partition: int, last: Snapshot | None, mark: Mark | None, first: int) -> "Snapshots":
+        """Go on from the last snapshot, if it fits the group's mark. `first` is the input's earliest offset."""
+        where = f"the offset of the group {store.group} in partition {partition}"
+        if last is None:
+            if mark and mark.author.startswith(AUTHOR_PREFIX):
+                raise StateError(f"{where} has no state in {store.state_topic}: use another group")
+            # The first transaction writes a snapshot of nothing, which says where a replay would begin.
+            snapshots = cls(store.state_topic, partition, Manifest(mark.offset if mark else first, 1, 0), 0)
+            snapshots._sealed, snapshots._offset = Future(), snapshots.saved.offset
+            snapshots._sealed.set_result(b"")
+            return snapshots
+        snapshots, offset = cls(store.state_topic, partition, last.manifest, last.size), last.manifest.offset
+        if mark is None:
+            _log.warning("%s has expired; going on from its saved state, at offset %d", where, offset)
+        elif mark.offset < offset:
+            raise StateError(
+                f"{where} was moved back to {mark.offset}, but its state has learned up to {offset}: "
+                "to read the topic again, use another group"
+            )
+        elif mark.offset > offset:
+            snapshots.taken_at = -math.inf  # the next is overdue, or each crash would lengthen the next replay
         return snapshots
 
     @property
@@ -41,9 +61,6 @@ class Snapshots:
         """Once the output outweighs the state: this bounds both the bytes written and the length of a replay."""
         age = time.monotonic() - self.taken_at
         return age >= most_seconds or (age >= least_seconds and self.output_bytes >= self.size * _OUTPUT_PER_STATE_BYTE)
-
-    def hurry(self) -> None:
-        self.taken_at = -math.inf
 
     def take(self, state: State, offset: int, sealer: Executor) -> None:
         self._sealed = sealer.submit(seal, capture({"offset": offset, "state": state}))

@@ -54,13 +54,31 @@ class Store:
         if stem != group:
             stem += "-" + xxh3_64_hexdigest(group.encode(errors="surrogatepass"))
         self.state_topic, self.calibration_topic = f"{stem}.state", f"{stem}.calibration"
-        self._cluster, self._group, self._topic = cluster, group, topic
-        self._generation = 0
+        self._cluster, self.group, self._topic = cluster, group, topic
+        self._generation = self._partitions = 0
 
-    def create(self, partitions: int) -> int:
-        """Returns the number of partitions that the saved state has."""
+    def open(self, partitions: int) -> State | None:
+        """Create the topics, or check them against the input. Returns the calibration."""
         self._cluster.ensure(self.calibration_topic, 1, _CALIBRATION_TOPIC)
-        return self._cluster.ensure(self.state_topic, partitions, _STATE_TOPIC)
+        self._cluster.ensure(self.state_topic, partitions, _STATE_TOPIC)
+        saved = patiently(lambda: self._cluster.bounds(self.state_topic))
+        calibration = self.calibration()
+        if calibration is None and any(saved.values()):
+            raise StateError(
+                f"the group {self.group} has state, but {self.calibration_topic} has lost its calibration: "
+                "use another group"
+            )
+        self._partitions = len(saved)
+        self.check_partition_count(partitions)
+        return calibration
+
+    def check_partition_count(self, count: int) -> None:
+        if count != self._partitions:
+            raise StateError(
+                f"{self._topic} has {count} partitions, but the state of the group {self.group} has "
+                f"{self._partitions}, so keys have moved away from their state: use another group, or accept that by "
+                f"giving {self.state_topic} as many partitions"
+            )
 
     def calibration(self) -> State | None:
         """The latest. Of the candidates for each generation, the first in the topic counts."""
@@ -131,7 +149,7 @@ class Store:
         for _, value in messages:
             offer = loads(value or b"", f"the calibration in {self.calibration_topic}")
             if offer["topic"] != self._topic:
-                raise StateError(f"the group {self._group} belongs to the topic {offer['topic']}: use another group")
+                raise StateError(f"the group {self.group} belongs to the topic {offer['topic']}: use another group")
             if offer["generation"] == len(chain):
                 chain.append(offer["calibration"])
         return chain
@@ -147,7 +165,7 @@ class Store:
                 messages += zip(run.keys, run.values, strict=True)
                 position, deadline = run.position, time.monotonic() + _STALL_SECONDS
             elif time.monotonic() > deadline:
-                raise self._cluster.client.failure(f"the saved state of the group {self._group} cannot be read now")
+                raise self._cluster.client.failure(f"the saved state of the group {self.group} cannot be read now")
             yield
         reader.assign({})
         return messages
