@@ -147,7 +147,7 @@ def retention():
 
 
 def speed(fields):
-    count = 10_000 if fields <= 10 else 2000
+    count = 10_000
     X = np.random.default_rng(0).uniform(size=(count, fields))
     y = np.sin(6 * X[:, 0]) + X[:, 1] > X[:, -1]
     records, labels = _take(zip(map(dict, map(enumerate, X.tolist())), y.tolist(), strict=True))
