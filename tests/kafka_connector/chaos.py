@@ -49,7 +49,7 @@ class Chaos:
             self._workers = [self._start() for _ in range(WORKERS)]
             for event in events:
                 wait_for(lambda: all(worker.said(SEATED) for worker in self._workers))
-                self._wait_for_commits(self._committed() + 1 if self._committed() < self._sent else 0)
+                self._wait_for_commits(min(self._committed() + 1, self._sent))
                 feeding = feeder.submit(self._feed, share, seconds=2)
                 time.sleep(self._random.uniform(0.3, 1.5))
                 event()
