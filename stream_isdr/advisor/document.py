@@ -69,7 +69,7 @@ def _field(choice: Choice, evidence: str) -> Table:
     elif "size" in settings:
         table["size"] = _because(settings["size"], choice.why_size)
     if calibration:
-        table["calibration"] = _because(_inline(calibration), "from the sample; without it, a run calibrates afresh")
+        table["calibration"] = _because(_inline(calibration), "frozen; without it, a run calibrates afresh")
     return table
 
 

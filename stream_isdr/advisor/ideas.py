@@ -57,10 +57,10 @@ def by_separability(layout: Layout, profiles: Profiles) -> Layout:
     return layout | {name: sized(choice, profiles[name]) for name, choice in _steady(layout, profiles).items()}
 
 
-def coarse(layout: Layout, profiles: Profiles) -> Layout:
+def coarse(layout: Layout, profiles: Profiles, code: Code) -> Layout:
     if not any(profile.separates for profile in profiles.values()):
         return layout
-    return _resized(_steady(layout, profiles), layout, COARSE, "the targets lie well apart, so coarse codes do best")
+    return _resized(_steady(layout, profiles), layout, code, "the targets lie well apart, so coarse codes do best")
 
 
 def smooth(layout: Layout, profiles: Profiles) -> Layout:
@@ -85,10 +85,12 @@ def crossed(layout: Layout, pair: Pair, sample: Table, cuts: tuple[float, float]
     """With a smooth cross of the pair appended, or one of the quadrants that `cuts` make."""
     inputs = [layout[name].settings.get("input", name) for name in pair.names]
     why = f"together they explain {pair.share:.0%} more of the target than apart"
-    cross = Choice({"type": "cross", "inputs": inputs}, STANDARD, True, why, "the default size")
+    missing = [sentinel for name in pair.names for sentinel in layout[name].settings.get("missing", ())]
+    settings = {"type": "cross", "inputs": inputs} | ({"missing": missing} if missing else {})
+    cross = Choice(settings, STANDARD, True, why, "the default size")
     if cuts:
-        settings = {**cross.settings, "cuts": {name: [cut] for name, cut in zip(inputs, cuts, strict=True)}}
-        cross = Choice(settings, SMOOTH, True, why, "four quadrants need few bits")
+        by_input = {name: [cut] for name, cut in zip(inputs, cuts, strict=True)}
+        cross = Choice(settings | {"cuts": by_input}, SMOOTH, True, why, "four quadrants need few bits")
     name = unused_name(" x ".join(inputs), [*layout, *sample.names])
     return layout | {name: cross.calibrated(name, sample)}
 

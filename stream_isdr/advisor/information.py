@@ -45,6 +45,10 @@ class Target:
         labels = [" to ".join(dict.fromkeys((f"{band.min():.4g}", f"{band.max():.4g}"))) for band in bands]
         return cls(name, values, known, _spread_over(known, groups), labels)
 
+    def take(self, rows: Bins) -> "Target":
+        values = None if self.values is None else self.values[rows]
+        return Target(self.name, values, self.known[rows], self.groups[rows], self.labels)
+
 
 class Evidence(NamedTuple):
     share: float  # of the target's entropy, less what chance alone would give

@@ -25,7 +25,7 @@ class Code(NamedTuple):
 
 # Each keeps the odds of a false match below one in ten, which 4 of 20 bits would not.
 COARSE, MEDIUM, SMOOTH, STANDARD = Code(5, 25), Code(6, 75), Code(20, 125), Code(20, 500)
-FINE, LEAST = Code(20, 1000), Code(3, 18)
+FAIRLY_COARSE, FINE, LEAST = Code(8, 40), Code(20, 1000), Code(3, 18)
 
 
 @dataclass(frozen=True)

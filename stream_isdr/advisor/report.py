@@ -50,7 +50,7 @@ def _headline(found: Findings) -> Html:
             ("linear model", start.linear, end.linear),
         ):
             note = f"as with {start.idea}" if end is start else f"{score(found, old)} with {start.idea}"
-            figures.append((f"{measure(found)}, {model}", _with_note(score(found, new), note)))
+            figures.append((f"{measure(found).replace(' absolute', '')}, {model}", _with_note(score(found, new), note)))
     else:
         figures.append(("Basis", _with_note("Spread and noise", "with a target, advice is also validated")))
     return tiles(figures)
@@ -123,7 +123,7 @@ def _validation(found: Findings) -> Html:
     about = (
         f"{measure(found)} on {judged}, each predicted before it is learned from: by the learner of isdr learn, and by "
         "a linear model with a weight per bit. An idea is adopted if either gains by more than noise and the built-in "
-        "learner does not lose; the next builds on it."
+        "learner does not lose; the next builds on it. For a new range or a transform, any gain will do."
     )
     headings = ["Idea", "Width", "Built-in learner", "Linear model", "Verdict"]
     return section("What was tried", tag("p", about, class_="muted"), table(headings, rows))

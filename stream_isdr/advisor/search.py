@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from stream_isdr.advisor import ideas
 from stream_isdr.advisor.baseline import baseline, with_numbers_parsed
 from stream_isdr.advisor.information import Pair, Target, best_cuts
-from stream_isdr.advisor.layout import FINE, LEAST, STANDARD, Layout, fit, width
+from stream_isdr.advisor.layout import COARSE, FAIRLY_COARSE, FINE, LEAST, STANDARD, Layout, fit, width
 from stream_isdr.advisor.profiles import Profile, rank
 from stream_isdr.advisor.sample import Sample
 from stream_isdr.advisor.validation import Losses, Validator
@@ -16,6 +16,8 @@ from stream_isdr.config import Config
 from stream_isdr.encoders.inference import SMALLEST
 from stream_isdr.errors import DataError
 from stream_isdr.tasks import task_type
+
+Verdict = Literal["start", "over budget", "adopted", "no clear gain", "may harm the learner"]
 
 _MIN_LABELLED = 20
 _MAX_CROSSES = 3
@@ -26,7 +28,7 @@ class Trial(NamedTuple):
     width: int
     learner: float  # accuracy, or the mean absolute error
     linear: float
-    verdict: Literal["start", "over budget", "adopted", "no clear gain", "may harm the learner"]
+    verdict: Verdict
 
 
 @dataclass
@@ -80,7 +82,7 @@ def _validator(config: Config, sample: Sample) -> Validator | None:
             f"target: advice needs {_MIN_LABELLED} records with {name!r} and two different values, but the sample has "
             f"{target.known.sum():,} and {len(target.labels)}; leave the target out, or raise calibration.records"
         )
-    return Validator(replace(config, sections={}), plan | {"classes": []}, sample.table, target, sample.complete)
+    return Validator(replace(config, sections={}), plan | {"classes": []}, sample, target)
 
 
 class _Search:
@@ -97,7 +99,7 @@ class _Search:
         self._note(start, found.before, self._best, "start" if width(found.before) <= self._budget else "over budget")
         if width(found.before) > self._budget:
             self._fit_budget()
-        self._try("take ranges from the whole sample", ideas.recalibrated(found.layout, profiles, table))
+        self._try("take ranges from the whole sample", ideas.recalibrated(found.layout, profiles, table), presumed=True)
         plain = found.layout
         for kind, what in ((None, "a transform"), ("quantile", "quantiles")):
             changed = ideas.unskewed(plain, profiles, table, kind)
@@ -107,23 +109,25 @@ class _Search:
             changed = changed | ideas.smooth(skewed, profiles)
             self._try(f"use {what}, with more overlap", changed, presumed=found.layout is plain)
         self._try("give the informative fields the bits", ideas.favouring(found.layout, profiles, STANDARD))
-        self._try("make every code coarse", ideas.coarse(found.layout, profiles))
+        if not self._try("make every code coarse", ideas.coarse(found.layout, profiles, COARSE)):
+            self._try("make every code fairly coarse", ideas.coarse(found.layout, profiles, FAIRLY_COARSE))
         self._try("size each code by its separability", ideas.by_separability(found.layout, profiles))
         self._try("let values further apart share bits", ideas.smooth(found.layout, profiles))
         self._try("make the informative fields finer", ideas.favouring(found.layout, profiles, FINE))
-        crossable = {name for name in found.layout if not profiles[name].derived}
+        # One field for each input, since a cross cannot read a value twice.
+        by_input = {each.settings.get("input", name): name for name, each in reversed(found.layout.items())}
+        crossable = {name for name in by_input.values() if not profiles[name].derived}
         for pair in [pair for pair in found.pairs if crossable.issuperset(pair.names)][:_MAX_CROSSES]:
             self._cross(pair)
 
     def _cross(self, pair: Pair) -> None:
         found, layout, table = self._found, self._found.layout, self._found.sample.table
-        self._try("cross {} with {}".format(*pair.names), ideas.crossed(layout, pair, table))
+        idea = "cross {} with {}".format(*pair.names)
+        self._try(idea, ideas.crossed(layout, pair, table))
         first, second = (found.profiles[name] for name in pair.names)
         if first.continuous and second.continuous:
             cuts = best_cuts(first.numbers, second.numbers, self._validator.target)
-            self._try(
-                "cross {} with {} in quadrants instead".format(*pair.names), ideas.crossed(layout, pair, table, cuts)
-            )
+            self._try(f"{idea} in quadrants instead", ideas.crossed(layout, pair, table, cuts))
 
     def _fit_budget(self) -> None:
         """Fields are removed only here: one that says nothing in the sample may matter later, or with two others."""
@@ -131,19 +135,19 @@ class _Search:
         found.layout = fit(found.before, self._budget, self._informative, LEAST.size)
         self._best = self._safe = self._measure(found.layout)
         self._note("keep as many fields as fit", found.layout, self._best, "adopted")
-        fewer = fit(found.before, self._budget, self._informative, SMALLEST[0] if self._budget >= 1000 else LEAST.size)
+        fewer = fit(found.before, self._budget, self._informative, min(SMALLEST[0], self._budget))
         self._try("keep fewer fields, with more bits each", fewer, may_remove=True)
         if informative := {name: found.before[name] for name in self._informative}:
             larger = ideas.favouring(informative, found.profiles, STANDARD)
             self._try("keep only the informative fields", larger, may_remove=True)
         self._safe = self._best
 
-    def _try(self, idea: str, wanted: Layout, may_remove: bool = False, presumed: bool = False) -> None:
-        """An idea is `presumed` right if the fields' shapes are evidence enough, so that any gain will do."""
+    def _try(self, idea: str, wanted: Layout, may_remove: bool = False, presumed: bool = False) -> bool:
+        """Whether it is adopted. Any gain will do for one that is `presumed` right from the fields' shapes."""
         crosses = [name for name in wanted if name not in self._found.before]
         layout = fit(wanted, self._budget, {*self._informative, *crosses})
         if _settings(layout) in self._tried or (len(layout) < len(wanted) and not may_remove):
-            return
+            return False
         losses, validator = self._measure(layout), self._validator
         if not (validator.gains(losses, self._best) or (presumed and validator.leans_better(losses, self._best))):
             self._note(idea, layout, losses, "no clear gain")
@@ -152,14 +156,17 @@ class _Search:
         else:
             self._note(idea, layout, losses, "adopted")
             self._found.layout, self._best = layout, losses
+            if validator.clearly_lower(losses.learner, self._safe.learner):
+                self._safe = losses  # or later ideas could trade the learner's gain for the linear model's
+        return self._found.layout is layout
 
     def _measure(self, layout: Layout) -> Losses:
         self._tried.append(_settings(layout))
         return self._validator.losses(layout)
 
-    def _note(self, idea: str, layout: Layout, losses: Losses, verdict: str) -> None:
-        scores = (self._validator.score(each) for each in (losses.learner, losses.linear))
-        self._found.trials.append(Trial(idea, width(layout), *scores, verdict))  # type: ignore[call-arg, arg-type]
+    def _note(self, idea: str, layout: Layout, losses: Losses, verdict: Verdict) -> None:
+        learner, linear = map(self._validator.score, (losses.learner, losses.linear))
+        self._found.trials.append(Trial(idea, width(layout), learner, linear, verdict))
 
 
 def _settings(layout: Layout) -> object:

@@ -9,16 +9,18 @@ import numpy as np
 from stream_isdr.advisor.information import LARGEST, Target
 from stream_isdr.advisor.layout import Layout, encoder_of
 from stream_isdr.advisor.linear import linear_losses
+from stream_isdr.advisor.sample import Sample, shuffled_rows
 from stream_isdr.config import Config
 from stream_isdr.pipeline.contracts import Batch, State
 from stream_isdr.pipeline.rows import find_keys_and_times
 from stream_isdr.table import Table
 from stream_isdr.tasks import task_type
-from stream_isdr.values import Floats, as_category, as_numbers, map_cells
+from stream_isdr.values import Floats, as_category, map_cells
 
 _BEYOND_NOISE = 3  # standard errors: a dozen trials are made, and each may flatter the sample
 _WORTHWHILE, _NEGLIGIBLE, _ONE_POINT = 0.003, 0.002, 0.01
 _BLOCKS = 40
+_RECORDS_IN_REPEATS, _MAX_REPEATS = 2000, 10
 
 
 class Losses(NamedTuple):
@@ -33,28 +35,30 @@ class Losses(NamedTuple):
 class Validator:
     config: Config
     plan: State
-    table: Table
+    sample: Sample
     target: Target
-    complete: bool  # whether the sample is all that there is
 
     def losses(self, layout: Layout) -> Losses:
-        batch, target = Batch(self.table, {}), self.target
+        """Records that have no order of their own are tried in several, since a small sample's luck would decide."""
+        count, known = len(self.sample.table), self.target.known
+        repeats = min(max(_RECORDS_IN_REPEATS // count, 1), _MAX_REPEATS) if self.sample.shuffled else 1
+        totals = np.zeros((len(Losses._fields), count))
+        for rows in [np.arange(count), *(shuffled_rows(count, seed) for seed in range(1, repeats))]:
+            table, target = self.sample.table.take(rows), self.target.take(rows)
+            linear = linear_losses(encoder_of(layout, table).feed_many(table), len(layout), target)
+            totals[:, rows[target.known]] += self._learner_losses(layout, table, target), *linear
+        return Losses(*totals[:, known] / repeats)
+
+    def _learner_losses(self, layout: Layout, table: Table, target: Target) -> Floats:
+        batch, task = Batch(table, {}), task_type("learn")(self.config, encoder_of(layout, table), self.plan)
         find_keys_and_times(batch, self.config)
-        predicted = task_type("learn")(self.config, encoder_of(layout, self.table), self.plan).process(batch)[
-            "prediction"
-        ]
+        predicted = task.process(batch)["prediction"]
         if target.values is None:
-            wrong = map_cells(as_category, predicted) != map_cells(as_category, self.table[target.name])
-            learner = wrong[target.known].astype(np.float64)
-        else:
-            learner = abs(
-                np.nan_to_num(as_numbers(predicted).clip(-LARGEST, LARGEST), nan=target.values[target.known][0])
-                - target.values
-            )
-            learner = learner[target.known]
-        return Losses(
-            learner, *linear_losses(encoder_of(layout, self.table).feed_many(self.table), len(layout), target)
-        )
+            wrong = map_cells(as_category, predicted) != map_cells(as_category, table[target.name])
+            return np.asarray(wrong[target.known], np.float64)
+        values = target.values[target.known]
+        numbers: Floats = np.nan_to_num(predicted[target.known].clip(-LARGEST, LARGEST), nan=values[0])
+        return abs(numbers - values)
 
     def score(self, losses: Floats) -> float:
         """Accuracy, or the mean absolute error."""
@@ -62,9 +66,11 @@ class Validator:
         return 1 - mean if self.target.values is None else mean
 
     def gains(self, new: Losses, old: Losses) -> bool:
-        """Whether either model is better by more than noise."""
-        differences = self._gain(new.learner, old.learner), self._gain(new.linear_doubt, old.linear_doubt)
-        return any(gain > max(_BEYOND_NOISE * noise, _WORTHWHILE) for gain, noise in differences)
+        return self.clearly_lower(new.learner, old.learner) or self.clearly_lower(new.linear_doubt, old.linear_doubt)
+
+    def clearly_lower(self, new: Floats, old: Floats) -> bool:
+        gain, noise = self._gain(new, old)
+        return gain > max(_BEYOND_NOISE * noise, _WORTHWHILE)
 
     def leans_better(self, new: Losses, old: Losses) -> bool:
         return self._gain(new.linear_doubt, old.linear_doubt)[0] > 0
@@ -73,11 +79,11 @@ class Validator:
         """Whether the learner is worse on the sample, or may well be a point worse on what follows it."""
         gain, noise = self._gain(new.learner, old.learner)
         tolerated = min(max(_NEGLIGIBLE, 1.5 / len(new.learner)), 0.8 * _ONE_POINT)  # one record more or less is chance
-        return gain < -tolerated or (not self.complete and gain - 2 * noise < -_ONE_POINT)
+        return gain < -tolerated or (not self.sample.complete and gain - 2 * noise < -_ONE_POINT)
 
     def _judged(self, losses: Floats) -> Floats:
         """A long stream's beginning counts for little, and favours whatever learns fast and crudely."""
-        return losses if self.complete else losses[len(losses) // 3 :]
+        return losses if self.sample.complete else losses[len(losses) // 3 :]
 
     def _gain(self, new: Floats, old: Floats) -> tuple[float, float]:
         """In points of accuracy or as a share of the error, with its standard error. Neighbours are not independent."""

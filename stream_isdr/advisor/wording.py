@@ -48,7 +48,7 @@ def explains(found: Findings, name: str) -> str:
     if not found.target:
         return f"{profile.distinct:,} different values"
     alone = f"explains {profile.evidence.share:.0%} of the target"
-    if profile.pair and profile.pair.share > profile.evidence.share / 2:
+    if profile.pair:
         partner = next(other for other in profile.pair.names if other != name)
         return f"{alone} alone, and {profile.pair.share:.0%} more with {partner}"
     return alone if profile.informative else "no clear bearing on the target"

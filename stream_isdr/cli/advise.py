@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 def main(parsed: Namespace) -> None:
     config = prepared(config_from(parsed))
     output = None if parsed.output == "-" else parsed.output
-    inputs = {"source": config.source, "config": parsed.config, "encoder": config.encoder, "sink": config.sink}
+    inputs = {"source": config.source, "config": parsed.config, "encoder": config.encoder}
     _check_destinations({"-o": output, "--report": parsed.report}, inputs)
     advice = Advice(config, sample_source(config))
     for line in repr(advice).splitlines():
