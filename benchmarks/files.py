@@ -141,7 +141,7 @@ def limits(folder):
     for job, (ending, data) in inputs.items():
         (folder / f"limit.{ending}").write_bytes(data)
         status, seconds, peak, errors = measure([f"limit.{ending}", "--rejects", "rejects.jsonl"], folder, capped=True)
-        clear = status >= 0 and "Traceback" not in errors
+        clear = "Traceback" not in errors and ("limit of" in errors if status else " 1 rejected" in errors)
         result = "FAILED" if not clear else "stops with a message" if status else "rejects the record"
         harness.line(job, result, harness.duration(seconds), f"{peak:.0f} MiB")
 
