@@ -24,7 +24,7 @@ def main():
         for pump in range(given.sensors):
             if random.random() < FAULT_CHANCE:
                 faulty_until[pump] = now + FAULT_SECONDS
-            wave = math.sin(now / 10 + pump)
+            wave = math.sin(now / 3 + pump)
             reading = {
                 "temperature": round(random.gauss(50 + pump % 20 + 2 * wave + 15 * (now < faulty_until[pump]), 0.3), 2),
                 "pressure": round(random.gauss(4 + 0.2 * wave, 0.03), 3),
