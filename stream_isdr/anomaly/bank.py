@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_isdr.anomaly import kernel
-from stream_isdr.anomaly.kernel import USED, Array
+from stream_isdr.anomaly.kernel import USED
 from stream_isdr.anomaly.series import SERIES
+from stream_isdr.compiling import Array
 from stream_isdr.keys import KeyTable
 from stream_isdr.values import Floats
 

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from stream_isdr.anomaly.common import BLOCK, YOUTH, Struct, compiled
+from stream_isdr.anomaly.common import BLOCK, YOUTH
+from stream_isdr.compiling import Struct, compiled
 
 BAR = np.dtype(
     [

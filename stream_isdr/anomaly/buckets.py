@@ -2,7 +2,7 @@
 
 import math
 
-from stream_isdr.anomaly.common import compiled
+from stream_isdr.compiling import compiled
 from stream_isdr.values import Floats
 
 PER_SCALE = 256  # buckets in one scale near the centre, and in each doubling of the distance further out

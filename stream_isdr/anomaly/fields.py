@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from stream_isdr.anomaly.kernel import FIELD, Array
+from stream_isdr.anomaly.kernel import FIELD
 from stream_isdr.anomaly.series import DECLARED, INFERRED, NAMED_LIKE_AN_ID, TEXT
+from stream_isdr.compiling import Array
 from stream_isdr.encoders.inference import guess
 from stream_isdr.encoders.registry import build
 from stream_isdr.table import Column, Table

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from stream_isdr.anomaly.common import Struct, compiled, follow
+from stream_isdr.anomaly.common import follow
+from stream_isdr.compiling import Struct, compiled
 
 _LAGS = 4
 

@@ -1,18 +1,15 @@
 """The compiled loop over records of interleaved keys: from signals to scores, incidents and alerts."""
 
 import math
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stream_isdr.anomaly.common import FLAT, SIGNALS, SPIKE, WARM_UP, compiled
+from stream_isdr.anomaly.common import FLAT, SIGNALS, SPIKE, WARM_UP
 from stream_isdr.anomaly.limits import is_stuck
 from stream_isdr.anomaly.series import BLANK, TEXT, observe, observe_category, start_categories
+from stream_isdr.compiling import Array, compiled
 from stream_isdr.keys import KNOWN, RETURNED
 from stream_isdr.values import Floats
-
-Array: TypeAlias = NDArray[Any]
 
 KEY = np.dtype([("records", "i8"), ("quiet", "u1"), ("has_returned", "u1")], align=True)
 FIELD = np.dtype([("resolution", "f8"), ("kind", "i4"), ("has_twin", "?")], align=True)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from stream_isdr.anomaly.common import ABOVE, BELOW, BLOCK, FLAT, YOUTH, Struct, compiled, follow
+from stream_isdr.anomaly.common import ABOVE, BELOW, BLOCK, FLAT, YOUTH, follow
+from stream_isdr.compiling import Struct, compiled
 from stream_isdr.values import Floats
 
 # Pairs are for the value itself and its smoothed copy. Extremes are kept for this generation and the one before.

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from stream_isdr.anomaly.bars import BAR, judge
 from stream_isdr.anomaly.buckets import PER_SCALE, bucket_of
-from stream_isdr.anomaly.common import DAY, LEVEL, NO_HOUR, NOISE, RHYTHM, SPIKE, WEEK, Struct, compiled, follow
+from stream_isdr.anomaly.common import DAY, LEVEL, NO_HOUR, NOISE, RHYTHM, SPIKE, WEEK, follow
 from stream_isdr.anomaly.forecast import FORECAST, observe_forecast
 from stream_isdr.anomaly.seasons import SEASONS, excuse_routine, observe_seasons, season_offsets
+from stream_isdr.compiling import Struct, compiled
 from stream_isdr.values import Floats
 
 _SPEEDS = 3  # of rhythm: single records, and means of 4 and of 16

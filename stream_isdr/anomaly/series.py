@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from stream_isdr.anomaly.buckets import calibrate
-from stream_isdr.anomaly.common import CATEGORY, NO_HOUR, WARM_UP, Struct, compiled
+from stream_isdr.anomaly.common import CATEGORY, NO_HOUR, WARM_UP
 from stream_isdr.anomaly.limits import LIMITS, observe_limits, start_generation
 from stream_isdr.anomaly.patterns import PATTERNS, end_epoch, observe_patterns
 from stream_isdr.anomaly.seasons import HOURS
+from stream_isdr.compiling import Struct, compiled
 from stream_isdr.values import Floats
 
 SERIES = np.dtype(

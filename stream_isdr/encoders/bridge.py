@@ -8,9 +8,9 @@ from river import base as river
 from river.compose import Pipeline
 
 from stream_isdr.encoders.codebook import remember
+from stream_isdr.encoders.positions import CATEGORY, NUMBER, PATTERN, UNANCHORED, Part, hash_codes, parts_of
 from stream_isdr.errors import ConfigError
 from stream_isdr.frames import as_record
-from stream_isdr.positions import CATEGORY, NUMBER, PATTERN, UNANCHORED, Part, hash_codes, parts_of
 from stream_isdr.sdr import Indices
 from stream_isdr.settings import suggest
 

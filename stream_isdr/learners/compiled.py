@@ -1,38 +1,29 @@
 """Arithmetic that the kernels share. All of it is exactly rounded, so a replay agrees on any processor."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import cast
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
-from xxhash import xxh3_64_hexdigest
 
-Array: TypeAlias = NDArray[Any]
-Struct: TypeAlias = Any  # an item of a structured array
-Function = TypeVar("Function", bound=Callable[..., Any])
+from stream_isdr.compiling import Array, Function, compiled
 
-
-_SOURCES = xxh3_64_hexdigest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 # Kernels allocate nothing, so their arrays need no reference counts.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True}
 
 
 def entry(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk together with all that it calls."""
-    function.__qualname__ += f"_{_SOURCES}"  # numba's cache would miss a change to another file
-    return cast("Function", njit(cache=True, **_OPTIONS)(function))
+    return compiled(function, **_OPTIONS)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that only compiled code may call."""
-    return cast("Function", njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast("Function", njit(error_model="numpy", no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
     """The same, for a function that costs less than passing its arguments."""
-    return cast("Function", njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return cast("Function", njit(error_model="numpy", no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
 @inlined

@@ -2,11 +2,12 @@
 
 import math
 
+from stream_isdr.compiling import Array, Struct
 from stream_isdr.learners import classification, mixing, profiles, regression
 from stream_isdr.learners import forest as trees
 from stream_isdr.learners import linear as lines
 from stream_isdr.learners import tiles as tiling
-from stream_isdr.learners.compiled import Array, Struct, entry, inlined
+from stream_isdr.learners.compiled import entry, inlined
 from stream_isdr.learners.forest import Forest
 from stream_isdr.learners.linear import Linear
 from stream_isdr.learners.mixing import EXPERTS, LINEAR, Mixer

@@ -12,11 +12,11 @@ from river import base as river
 from river.utils.dataframe import into_frame, to_native_frame, to_native_series
 
 from stream_isdr.atomic import write_atomically
+from stream_isdr.compiling import Array
 from stream_isdr.encoders.record import RecordEncoder
 from stream_isdr.errors import ConfigError, DataError, StateError
 from stream_isdr.frames import as_column, as_record, as_table
 from stream_isdr.hardware import Hardware
-from stream_isdr.learners.compiled import Array
 from stream_isdr.learners.model import NO_TARGETS, BuiltInModel
 from stream_isdr.learners.reading import reader_for
 from stream_isdr.sdr import SDR, SDRBatch

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_isdr.learners.compiled import Array, inlined, kernel, mix
+from stream_isdr.compiling import Array
+from stream_isdr.encoders.positions import CATEGORY
+from stream_isdr.learners.compiled import inlined, kernel, mix
 from stream_isdr.learners.reading import NOWHERE, Reader
-from stream_isdr.positions import CATEGORY
 
 PART, LOW, HIGH, CHILD = range(4)  # of a branch; points from LOW to HIGH go to the second of its two children
 NEWEST = LOW  # of a leaf, which has no child: the row of its newest record

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_isdr.learners.compiled import Array, inlined, kalman_gain, kernel
+from stream_isdr.compiling import Array
+from stream_isdr.learners.compiled import inlined, kalman_gain, kernel
 from stream_isdr.learners.reading import Reader
 
 _BLOCK = 64  # inputs whose covariance is kept together; blocks keep the cost linear in the fields

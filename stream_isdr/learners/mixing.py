@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_isdr.learners.compiled import Array, Struct, inlined, kalman_gain, kernel
+from stream_isdr.compiling import Array, Struct
+from stream_isdr.encoders.positions import NUMBER
+from stream_isdr.learners.compiled import inlined, kalman_gain, kernel
 from stream_isdr.learners.reading import Reader
-from stream_isdr.positions import NUMBER
 
 # The rows of the opinions, after the two tile models'. LEAVES, NEAREST and LEAVES_AGAIN are three ways to count the
 # forest's voters. OTHER is the class profiles, or the linear model plus its last error. The rest are a key's history.

@@ -7,9 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 from numba import typeof
 
+from stream_isdr.compiling import Array
 from stream_isdr.encoders.record import RecordEncoder
 from stream_isdr.learners import classification, ensemble, mixing, regression
-from stream_isdr.learners.compiled import Array
 from stream_isdr.learners.forest import new_forest
 from stream_isdr.learners.linear import new_linear
 from stream_isdr.learners.reading import Reader, reader_for

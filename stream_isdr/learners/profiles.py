@@ -2,7 +2,8 @@
 
 import math
 
-from stream_isdr.learners.compiled import Array, inlined, kernel
+from stream_isdr.compiling import Array
+from stream_isdr.learners.compiled import inlined, kernel
 from stream_isdr.learners.reading import Reader
 
 COUNT, MEAN, VARIANCE = range(3)

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from stream_isdr.compiling import Array, Struct
 from stream_isdr.learners import linear as lines
 from stream_isdr.learners import mixing
 from stream_isdr.learners import tiles as tiling
-from stream_isdr.learners.compiled import Array, Struct, inlined, kernel
+from stream_isdr.learners.compiled import inlined, kernel
 from stream_isdr.learners.forest import Forest
 from stream_isdr.learners.linear import Linear
 from stream_isdr.learners.mixing import EXPERTS, LEAVES, LEAVES_AGAIN, LINEAR, NEAREST, OTHER, Mixer

@@ -17,9 +17,9 @@ from river import base as river
 from river import optim
 from river.utils import VectorDict
 
+from stream_isdr.compiling import Array
 from stream_isdr.encoders.bridge import Features
 from stream_isdr.errors import ConfigError, StateError
-from stream_isdr.learners.compiled import Array
 from stream_isdr.settings import suggest
 from stream_isdr.targets import ClassTarget
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_isdr.learners.compiled import Array, Struct, inlined, kernel, mix
+from stream_isdr.compiling import Array, Struct
+from stream_isdr.encoders.positions import CATEGORY, HASH_BASE, NUMBER
+from stream_isdr.learners.compiled import inlined, kernel, mix
 from stream_isdr.learners.reading import Reader
-from stream_isdr.positions import CATEGORY, HASH_BASE, NUMBER
 
 STEADY, QUICK = 0, 1
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from stream_isdr.compiling import Array
 from stream_isdr.encoders.record import RecordEncoder
-from stream_isdr.learners.compiled import Array
 from stream_isdr.table import Table, as_list
 from stream_isdr.values import as_numbers
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_isdr.learners.compiled import Array
+from stream_isdr.compiling import Array
 from stream_isdr.pipeline.contracts import State
 
 _RECENT = 1000

@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from stream_isdr.compiling import Array
 from stream_isdr.config import Config
 from stream_isdr.encoders.record import RecordEncoder
 from stream_isdr.errors import StateError
 from stream_isdr.keys import KNOWN, KeyTable
-from stream_isdr.learners.compiled import Array
 from stream_isdr.learners.model import NO_OWNERS
 from stream_isdr.pipeline.contracts import Batch, State
 from stream_isdr.table import Column, Table, take

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_isdr.learners.compiled import Array
+from stream_isdr.compiling import Array
 from stream_isdr.pipeline.contracts import State
 from stream_isdr.tasks.learn.bank import Bank
 
