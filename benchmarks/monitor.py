@@ -1,4 +1,4 @@
-"""What monitoring costs a pipeline that runs flat out, with its page open and Prometheus scraping."""
+"""What monitoring costs a settled pipeline that runs flat out, with its page open and Prometheus scraping."""
 
 import gc
 import logging
@@ -17,7 +17,7 @@ from stream_isdr.pipeline.contracts import Batch, Source
 from stream_isdr.pipeline.loop import Pipeline
 from stream_isdr.table import Table
 
-SECONDS = 10
+SETTLING_SECONDS, SECONDS = 3, 8
 PAGE_SECONDS, SCRAPE_SECONDS = 2, 5
 JOBS = (  # task, fields, keys, records a batch
     ("encode", 4, 0, 10_000),
@@ -42,16 +42,13 @@ class Readings(Source):
                 {"id": pa.array([f"sensor-{key}" for key in random.integers(keys, size=records)])} if keys else {}
             )
             tables.append(Table(columns))
-        self._tables, self._place, self._end = cycle(tables), {"row": np.arange(records)}, None
+        self._tables, self._place = cycle(tables), {"row": np.arange(records)}
 
     def open(self, position=None):
         pass
 
     def poll(self):
-        return None if self._end and time.monotonic() > self._end else [Batch(next(self._tables), self._place)]
-
-    def run_for(self, seconds):
-        self._end = time.monotonic() + seconds
+        return [Batch(next(self._tables), self._place)]
 
 
 class Timed:
@@ -67,6 +64,7 @@ class Timed:
         self.seconds += time.perf_counter() - began
 
     def start(self, pipeline):
+        self._pipeline, self.first = pipeline, None
         self._monitor.start(pipeline)
 
     def prepare(self, batch):
@@ -82,20 +80,22 @@ class Timed:
             if monitor.snapshot.seconds >= due:
                 self._due[view, interval] += interval
                 self._timed(view.render, monitor.snapshot, monitor.config, None)
+        if self.first is None and monitor.snapshot.counts["in"] and monitor.snapshot.seconds >= SETTLING_SECONDS:
+            self.first, self.seconds = (self._pipeline.counts["in"], time.perf_counter()), 0.0
+        elif self.first and time.perf_counter() >= self.first[1] + SECONDS:
+            self.last = self._pipeline.counts["in"], time.perf_counter()
+            self._pipeline.stop()
 
     def close(self):
         self._monitor.close()
 
 
-def measure(task, fields, keys, records, seconds):
+def measure(task, fields, keys, records):
     settings = {"task": task, "sink": os.devnull, "key": "id" if keys else None, "monitor": {"listen": 0}}
     config = Config.from_dict(settings | {"target": "y" if task == "learn" else None})
-    source, timed = Readings(config, fields, keys, records), Timed(config)
-    pipeline = Pipeline(config, source, observer=timed)
-    source.run_for(seconds)
-    began = time.perf_counter()
-    count = pipeline.run()["in"]
-    return count, time.perf_counter() - began, timed.seconds
+    timed = Timed(config)
+    Pipeline(config, Readings(config, fields, keys, records), observer=timed).run()
+    return *np.subtract(timed.last, timed.first), timed.seconds
 
 
 def main():
@@ -105,8 +105,7 @@ def main():
     gc.set_threshold(50_000)  # as the command does
     harness.heading("The cost of monitoring", "Job", "Time a record", "Of which monitoring", "Share")
     for task, fields, keys, records in JOBS:
-        measure(task, fields, keys, records, seconds=0.5)  # loads and compiles
-        count, total, monitoring = measure(task, fields, keys, records, SECONDS)
+        count, total, monitoring = measure(task, fields, keys, records)
         job = f"{task}: fields {fields}, keys {keys:,}, batches of {records:,}"
         harness.line(
             job, harness.duration(total / count), harness.duration(monitoring / count), f"{monitoring / total:.1%}"

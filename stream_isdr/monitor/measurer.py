@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _HISTORY_POINTS, _RATE_POINTS = 300, 5
 _RECENT_ALERTS = 10
 _CAUGHT_UP_SECONDS = 5
-_LEAST_CORES = 0.1
+_BUSY_SECONDS, _LEAST_CORES = 0.3, 0.1
 _FORECAST_SECONDS = 7 * 86400  # a few minutes of history say nothing about a time further off
 
 
@@ -177,7 +177,7 @@ class Measurer:
 
     def _adapt_paces(self, cpu_seconds: float) -> None:
         """A loop that gets only part of a core while it works, by quota or by neighbours, has less time to spare."""
-        cores = cpu_seconds / self._busy_seconds if self._busy_seconds > cpu_seconds else 1
+        cores = cpu_seconds / self._busy_seconds if self._busy_seconds > max(cpu_seconds, _BUSY_SECONDS) else 1
         self._busy_seconds = 0
         for pace in (self._sampling, self._stillness, self._hearing, *self._paced):
             pace.cores = max(cores, _LEAST_CORES)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from statistics import median
 
-_SAVED_UP_SECONDS = 10
+_SAVED_UP_SECONDS, _LONGEST_PAUSE_SECONDS = 10, 60
 _RECENT_SECONDS, _RECENT_RECORDS = 15, 1000
 _POINTS_FOR_A_TREND = 30
 
@@ -15,15 +15,19 @@ class Pace:
 
     def __init__(self, clock: Callable[[], float], share: float = 0.0015) -> None:
         self._clock, self._share = clock, share
-        self.due_at = clock()
+        self.due_at, self._dearest = clock(), [0.0] * 3
         self.cores = 1.0  # that the loop gets
 
     def __enter__(self) -> None:
         self._began = time.thread_time()
 
     def __exit__(self, *_: object) -> None:
+        cost = time.thread_time() - self._began
+        # The few dearest turns may hold an import, a compilation or a collection, which must not pause the job.
+        self._dearest = sorted([*self._dearest, cost])[1:]
+        pause = min(cost, self._dearest[0]) / (self._share * self.cores)
         unused_since = max(self.due_at, self._clock() - _SAVED_UP_SECONDS)  # so that a burst after a lull is seen whole
-        self.due_at = unused_since + (time.thread_time() - self._began) / (self._share * self.cores)
+        self.due_at = unused_since + min(pause, _LONGEST_PAUSE_SECONDS)
 
 
 class Recent:

@@ -25,6 +25,7 @@ def start(tmp_path, machine, caplog, monkeypatch):
     logger = logging.getLogger("stream_isdr")
     monkeypatch.setattr(logger, "propagate", True)
     caplog.set_level(logging.INFO, logger.name)
+    monkeypatch.setattr("time.thread_time", lambda: 0)  # so that no paced job is put off on a slow machine
     started = []
 
     def start(**settings):

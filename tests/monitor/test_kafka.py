@@ -19,8 +19,9 @@ def test_a_worker_reports_its_lag_and_state_and_sends_events_to_a_topic(kafka, j
     with ThreadPoolExecutor(1) as pool:
         outcome = pool.submit(pipeline.run)
         try:
-            (message,) = wait_for(lambda: outcome.done() or list(kafka.messages(f"{topic}-events")))
+            wait_for(lambda: outcome.done() or (monitor.snapshot and monitor.snapshot.counts["in"] == 1000))
             wait_for(lambda: Metrics(monitor.url)("field_beyond_range_total", field="t") == 1000)
+            (message,) = wait_for(lambda: list(kafka.messages(f"{topic}-events")))
             metric = Metrics(monitor.url)
         finally:
             pipeline.stop()

@@ -190,8 +190,8 @@ def test_costly_work_is_done_less_often(monkeypatch):
     for now[0] in range(10_000):
         if now[0] >= pace.due_at:
             with pace:
-                spent[0] += 0.1
-    assert spent[0] / now[0] == pytest.approx(0.0015, rel=0.1)
+                spent[0] += 0.05 if now[0] else 60  # the first turn compiles something
+    assert (spent[0] - 60) / now[0] == pytest.approx(0.0015, rel=0.1)
 
 
 @pytest.mark.parametrize(
