@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 # Names load on first use, so that importing the package costs nothing. Type checkers read the imports below instead.
 _HOMES = {
     "advisor": "Advice advise",
-    "anomaly": "AnomalyDetector",
+    "anomaly": "AnomalyDetector Detection",
     "encoders.base": "Encoder",
     "encoders.category": "CategoryEncoder",
     "encoders.clock": "DatetimeEncoder",
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from stream_isdr.advisor import Advice as Advice
     from stream_isdr.advisor import advise as advise
     from stream_isdr.anomaly import AnomalyDetector as AnomalyDetector
+    from stream_isdr.anomaly import Detection as Detection
     from stream_isdr.encoders.base import Encoder as Encoder
     from stream_isdr.encoders.category import CategoryEncoder as CategoryEncoder
     from stream_isdr.encoders.clock import DatetimeEncoder as DatetimeEncoder

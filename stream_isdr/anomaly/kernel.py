@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_isdr.anomaly.common import FLAT, SIGNALS, SPIKE, WARM_UP
+from stream_isdr.anomaly.common import ABOVE, BELOW, FLAT, SIGNALS, SPIKE, WARM_UP
 from stream_isdr.anomaly.limits import is_stuck
 from stream_isdr.anomaly.series import BLANK, TEXT, observe, observe_category, start_categories
 from stream_isdr.compiling import Array, compiled
@@ -104,6 +104,8 @@ def _combine(ratios: Floats, sensitivity: float) -> tuple[float, float, int]:
     for signal in range(SIGNALS):
         total += min(ratios[signal] * sensitivity, 1e6) ** 4
         cause = signal if ratios[signal] > ratios[cause] else cause
+    if cause in (ABOVE + 1, BELOW + 1) and ratios[cause - 1] * sensitivity > 1:
+        cause -= 1  # one wild value moves the mean of several too
     strength = math.sqrt(math.sqrt(total))
     # Slow signals say little about this very record, so its own error ranks it.
     return strength, max(total, ratios[SPIKE] * sensitivity), cause

@@ -33,7 +33,7 @@ class Peek:
         sample = Table.concatenate(batch.table.head(max(records, 500)) for batch in self.seen)
         if 0 < len(sample) < records and time.monotonic() - began >= self._timeout:
             log.warning(
-                "only %d of %d records came within calibration.timeout_seconds = %g, so calibrating on those",
+                "only %d of %d records came within calibration.timeout_seconds = %g, so going on with those",
                 *(len(sample), records, self._timeout),
             )
         return sample

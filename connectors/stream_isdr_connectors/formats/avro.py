@@ -42,7 +42,7 @@ class Registry:
         try:
             import fastavro
         except ImportError:
-            raise ConfigError("input.registry: Avro needs fastavro; run pip install 'stream-isdr[avro]'") from None
+            raise ConfigError("input.registry: Avro needs fastavro: install stream-isdr's `avro` extra") from None
         self._avro = fastavro
         try:
             parts = urlsplit(url)
