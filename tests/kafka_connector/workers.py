@@ -57,9 +57,9 @@ def running(settings):
 class Worker:
     """An `isdr` process."""
 
-    def __init__(self, settings, log, module="stream_isdr", launcher=()):
+    def __init__(self, settings, log, module="stream_isdr"):
         settings = dict(settings)
-        command = [*launcher, sys.executable, "-m", module, settings.pop("task"), settings.pop("source")]
+        command = [sys.executable, "-Xfaulthandler", "-m", module, settings.pop("task"), settings.pop("source")]
         for name, value in settings.items():
             command += ["--set", f"{name}={json.dumps(value)}"]
         self.log = Path(log)
@@ -67,7 +67,7 @@ class Worker:
             self.process = subprocess.Popen(command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
 
     def said(self, text):
-        assert self.process.poll() in (None, 0), self.log.read_text()
+        assert self.process.poll() in (None, 0), f"exit {self.process.returncode}: {self.log.read_text()}"
         return self.log.read_text().count(text)
 
     def kill(self):
