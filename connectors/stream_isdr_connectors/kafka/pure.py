@@ -215,10 +215,9 @@ class _Reader(Reader):
 class _Member(Member, ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, client: PureClient, consumer: Any, topic: str) -> None:
         self._client, self._consumer, self._topic = client, consumer, topic
-        with client.translating():
-            # Until it has the topic's metadata it would assign nothing, and the join that follows may never finish.
-            consumer.beginning_offsets([TopicPartition(topic, 0)], _REQUEST_MS)
         consumer.subscribe([topic], listener=self)
+        with client.translating():  # until it has the topic's metadata, it would assign nothing
+            consumer.beginning_offsets([TopicPartition(topic, 0)], _REQUEST_MS)
 
     def on_partitions_assigned(self, places: Sequence[Any]) -> None:
         for place in places:
@@ -228,6 +227,8 @@ class _Member(Member, ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_revoked(self, places: Sequence[Any]) -> None:
         self.assignment = None
+        # A join that new metadata began would otherwise not be repeated if it is thrown away.
+        self._consumer._coordinator.request_rejoin()
 
     def poll(self, seconds: float) -> None:
         with self._client.translating():
