@@ -44,6 +44,9 @@ class Measurer:
         self._started = self._assessed = self._all_saved = clock()
         self._history = deque[Point](maxlen=_HISTORY_POINTS)
         self._batch_began = self._busy_seconds = 0.0
+        self._records = self._heard = self._swept = 0  # all observed; heard since the last sweep; observed before it
+        self._look_at = math.inf  # a run that ends before its first measurement looks into no batch
+        self._detects = pipeline.config.task == "detect"
         self._saved_at: float | None = None
         self._rejected = Recent()
         self._watches: list[FieldWatch] = []
@@ -75,22 +78,28 @@ class Measurer:
             self.tally.follow(partition)
 
     def observe(self, batch: Batch, rows: Table) -> None:
-        partition = self._held[batch.partition]
         if self._fresh:
-            self.tally.follow(partition, fresh=True)
-        if self._pipeline.config.task == "detect":
+            self.tally.follow(self._held[batch.partition], fresh=True)
+        if self._detects:
             self._note_alerts(batch, rows)
         if self._unwanted is None:
             first = batch.table.head(1).records()[0] if self._pipeline.config.fields else {}
             self._unwanted = {name for name, cell in first.items() if cell is not None}
-        if not self._history:  # a run that ends before its first measurement pays for nothing more
-            return
         now = self._clock()
         self._busy_seconds += now - self._batch_began
+        self._records += len(rows)
+        if now >= self._look_at:
+            self._look_into(batch, now)
+
+    def _look_into(self, batch: Batch, now: float) -> None:
+        partition = self._held[batch.partition]
         if encoder := partition.task and partition.task.encoder:
             self._sample_records(batch, partition, encoder, now)
-        if self._live:
-            self._hear(batch, partition, now)
+        if self._live and now >= self._hearing.due_at:
+            with self._hearing:
+                self._hear(batch, partition)
+        # Hearing cannot make up for a batch that it has missed; the other two can wait for it.
+        self._look_at = (self._hearing if self._live else self._sampling).due_at
 
     def _note_alerts(self, batch: Batch, rows: Table) -> None:
         found = np.flatnonzero(rows["anomaly"])
@@ -104,29 +113,23 @@ class Measurer:
 
     def _sample_records(self, batch: Batch, partition: Partition, encoder: RecordEncoder, now: float) -> None:
         sample = self._sample = self._sample or Sample(encoder)
-        sample.passed += len(batch.table)
         if now >= self._sampling.due_at:
             with self._sampling:
-                sample.take(batch.table, encoder, now - self._started)
+                sample.take(batch.table, encoder, self._records, now - self._started)
         if self._live and now >= self._stillness.due_at and sample.inputs:
             with self._stillness:
                 if partition not in self._stillnesses:
                     self._stillnesses[partition] = Stillness(list(dict.fromkeys(sample.inputs.values())))
                 self._stillnesses[partition].read(batch)
 
-    def _hear(self, batch: Batch, partition: Partition, now: float) -> None:
+    def _hear(self, batch: Batch, partition: Partition) -> None:
         if (silence := self._silences.get(partition)) is None:
             # Unless the task keeps as many keys itself, all partitions share one cap: message keys may never repeat.
             sharing = 1 if partition.task and partition.task.keys is not None else len(self._held)
             limit = max(1, self._pipeline.config.keys.limit // sharing)
             silence = self._silences[partition] = Silence(limit, self._settings.silent_seconds)
-        if batch.keys is None:
-            silence.hear([None])
-        elif now >= self._hearing.due_at:
-            with self._hearing:
-                silence.hear(batch.keys)
-        else:
-            silence.passed_over += len(batch.keys)
+        silence.hear(batch.keys or [None])
+        self._heard += len(batch.table)
 
     def measure(self, source: SourceStatus, resources: Resources) -> Snapshot:
         now, pipeline = self._clock(), self._pipeline
@@ -186,6 +189,7 @@ class Measurer:
         behind = (source.lag or 0) > _CAUGHT_UP_SECONDS * rate + len(self._held)
         self._live = source.progress is None and not source.problem and not behind
         self._live_seconds += elapsed * self._live
+        self._look_at = -math.inf
         for pace, job in self._paced.items():
             if self._clock() >= pace.due_at:
                 with pace:
@@ -229,8 +233,10 @@ class Measurer:
         return self._work
 
     def _sweep(self) -> None:
-        silent = [name for silence in self._silences.values() for name in silence.sweep(self._live_seconds)]
-        self._silent, self._live_seconds = named(silent, self._silent), 0
+        records = self._records - self._swept
+        share = self._heard / records if records else 1
+        silent = [name for silence in self._silences.values() for name in silence.sweep(self._live_seconds, share)]
+        self._silent, self._live_seconds, self._heard, self._swept = named(silent, self._silent), 0, 0, self._records
 
     def _checkpoint_age(self, now: float) -> float | None:
         partitions, saved_at = self._pipeline.partitions, self._pipeline.ledger.committed_at

@@ -33,15 +33,13 @@ class Sample:
         self._missing = encoder.encode({}).indices
         self._repeatable = [not field.reads_history for _, field in fields]  # others would now give other codes
         self._random = np.random.default_rng(0)
-        self.passed = 0  # records since the last call of `take`, its own included
         self._records = self._taken = self._kept = 0
         self._owed = 0.0
 
-    def take(self, table: Table, encoder: RecordEncoder, run_seconds: float) -> None:
-        """Take as many of the table's records as are due."""
-        self._records += self.passed
-        self._owed += self.passed * _share(self._records, _RECENT_SECONDS, run_seconds)
-        count, self.passed = min(int(self._owed), len(table), ROWS), 0
+    def take(self, table: Table, encoder: RecordEncoder, run_records: int, run_seconds: float) -> None:
+        """Take as many of the table's records as have fallen due since the last call."""
+        self._owed += (run_records - self._records) * _share(run_records, _RECENT_SECONDS, run_seconds)
+        count, self._records = min(int(self._owed), len(table), ROWS), run_records
         self._owed %= 1
         if not count or set(encoder.inputs).isdisjoint(table.names):  # as when a learner reads bits
             return

@@ -28,7 +28,6 @@ class Silence:
     def __init__(self, limit: int, least_seconds: float) -> None:
         self._least_seconds = least_seconds
         self._heard: set[str | None] = set()
-        self._records = self.passed_over = 0
         self._now, self._all_heard_since = 0.0, 0.0
         self._forget(limit)
 
@@ -37,16 +36,15 @@ class Silence:
         self._sensors = np.zeros(0, [("last", float), ("gap", float), ("sway", float), ("reports", int)])
 
     def hear(self, keys: Sequence[str | None]) -> None:
-        self._records += len(keys)
         if len(self._heard) <= self._keys.limit:
             self._heard.update(keys)
 
-    def sweep(self, seconds: float) -> list[str]:
-        """The silent sensors, `seconds` after the last sweep."""
-        self._now += seconds * (1 - self.passed_over / max(1, self._records + self.passed_over))
-        if self.passed_over:
+    def sweep(self, seconds: float, heard_share: float = 1) -> list[str]:
+        """The silent sensors, `seconds` after the last sweep, in which `hear` was given this share of the records."""
+        self._now += seconds * heard_share
+        if heard_share < 1:
             self._all_heard_since = self._now
-        heard, self._heard, self._records, self.passed_over = list(self._heard), set(), 0, 0
+        heard, self._heard = list(self._heard), set()
         if len(heard) > self._keys.limit:  # some went unheard, so nothing can be said of any
             self._forget(self._keys.limit)
             return []

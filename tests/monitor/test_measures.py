@@ -1,3 +1,4 @@
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -178,9 +179,21 @@ def test_only_the_sensor_that_stops_is_called_silent(regular):
         reporting[7] &= step < 500
         heard = reporting & (random.random(1000) < 0.2) if regular and step > 100 else reporting
         silence.hear(keys[heard].tolist())
-        silence.passed_over += reporting.sum() - heard.sum()
-        found.update(silence.sweep(seconds=30))
+        found.update(silence.sweep(seconds=30, heard_share=heard.sum() / reporting.sum()))
     assert found == {"s7"}
+
+
+def test_silence_is_found_when_most_batches_are_passed_over(start, monkeypatch):
+    run, spent = start(fields={"t": RANGE}, key="id"), itertools.count(step=0.012)
+    monkeypatch.setattr("time.thread_time", lambda: next(spent))  # so each hearing is followed by a pause of 3 s
+
+    def report(*keys):
+        run.send({"id": [str(run.random.choice(keys))] * 2, "t": run.random.uniform(0, 100, 2)}, seconds=1)
+
+    for _ in range(400):
+        report("pump", "fan")
+    run.until(lambda: run.warned, lambda: report("fan"), most=2000)
+    assert [event["subject"] for event in run.events()] == ["pump"]
 
 
 def test_costly_work_is_done_less_often(monkeypatch):
