@@ -156,6 +156,15 @@ def test_a_registry_outage_is_waited_out_and_rejects_nothing(kafka, job, monkeyp
     assert len(kafka.rows(f"{topic}-out")) == 1000
 
 
+def test_a_time_far_ahead_affects_no_other_key_and_a_late_record_is_encoded_and_counted(kafka, job):
+    topic, settings = job()
+    times = [("a", "2027-01-01T12:00:00"), ("b", "2099-01-01T00:00:00")]
+    times += [("a", "2027-01-01T12:00:01"), ("a", "2027-01-01T11:59:00")]
+    kafka.send(topic, ({"sensor": key, "at": time, "t": n} for n, (key, time) in enumerate(times)), key="sensor")
+    counts = run({**settings, "time": "at"})
+    assert (counts["out"], counts["late"]) == (4, 1)
+
+
 def test_a_key_field_that_spans_partitions_is_refused(kafka, job):
     topic, settings = job("detect", partitions=2)
     for partition in (0, 1):
@@ -171,6 +180,16 @@ def test_with_no_group_nothing_is_committed_or_created(kafka, job, tmp_path):
     for _ in range(2):
         assert run({**without(settings, "group"), "sink": "out.jsonl"})["out"] == 40
     assert len(lines(tmp_path / "out.jsonl")) == 40
+    assert {name for name in kafka.topics() if topic in name} == {topic}
+
+
+def test_advice_commits_and_creates_nothing_even_with_a_group(kafka, job, isdr):
+    topic, settings = job(partitions=2)
+    kafka.send(topic, readings(200), key="sensor")
+    options = [f"group={topic}", "until_end=true", f"kafka.client={settings['kafka.client']}"]
+    advice = isdr("advise", settings["source"], *(f"--set={option}" for option in options))
+    assert "[fields.temperature]" in advice.stdout
+    assert kafka.committed(topic, topic) == 0
     assert {name for name in kafka.topics() if topic in name} == {topic}
 
 
