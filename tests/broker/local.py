@@ -122,7 +122,6 @@ class LocalBroker:
             time.sleep(0.1)
 
     def stop(self):
-        """In good order. A lone broker that is killed and restarted may lose a transaction's markers for good."""
         self.process.terminate()
         self.process.wait()
 

@@ -103,7 +103,14 @@ class Chaos:
         self._workers.append(newcomer)
 
     def _restart_broker(self):
+        """A lone broker drops the markers of a transaction that ends just as its partitions lose their leader, and that
+        transaction then hangs. So the workers are held still while it stops, in the middle of whatever they do."""
+        for worker in self._workers:
+            worker.process.send_signal(signal.SIGSTOP)
+        time.sleep(0.5)
         self._broker.stop()
+        for worker in self._workers:
+            worker.process.send_signal(signal.SIGCONT)
         self._broker.start()
 
     def _compare(self):
