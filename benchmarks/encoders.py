@@ -92,6 +92,21 @@ def clock_parts(times):
     return np.column_stack([local.hour, local.dayofweek, local.dayofweek >= 5, local.month])
 
 
+def carried_changes():
+    """pandas' changes by key, with each key's last reading carried over to the next batch."""
+    last = pd.Series(dtype=float)
+
+    def changes(frame):
+        nonlocal last
+        groups = frame.groupby("key", sort=False)["value"]
+        before = groups.shift()
+        before = before.fillna(frame["key"][before.isna()].map(last))
+        last = groups.last().combine_first(last)
+        return (frame["value"] - before).fillna(0).to_frame()
+
+    return sk.FunctionTransformer(changes)
+
+
 def family_in_batch():
     heading("The family, in batch: time for each value")
     a, column, skewed = WORDS["a"], WORDS[["a"]], SKEWED[:, None]
@@ -126,6 +141,8 @@ def family_in_batch():
         changes = sk.FunctionTransformer(lambda frame: frame.groupby("key").diff().fillna(0))
         peer = {"pandas diff, KBinsDiscretizer": fitted(make_pipeline(changes, bins()), readings)}
         batch(f"delta, keys: {keys:,}", isdr.DeltaEncoder(key="key"), readings, peer, "feed_many")
+    peer = {"pandas diff, KBinsDiscretizer": fitted(make_pipeline(carried_changes(), bins()), readings)}
+    batch("the same, if the peer too remembers its keys", isdr.DeltaEncoder(key="key"), readings, peer, "feed_many")
     clock = make_pipeline(sk.FunctionTransformer(clock_parts), sk.OneHotEncoder(handle_unknown="ignore"))
     batch("datetime", isdr.DatetimeEncoder("Europe/Berlin"), TIMES, {"pandas, OneHotEncoder": fitted(clock, TIMES)})
 

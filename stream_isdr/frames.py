@@ -20,7 +20,7 @@ class Columns:
         """From records or a frame with these names, or from rows of values in their order."""
         if isinstance(data, cls):
             return data
-        table = as_table(data, names)
+        table = as_table([{} if row is None else row for row in data] if isinstance(data, list) else data, names)
         if table.names and set(names).isdisjoint(table.names):
             raise DataError(f"expected the fields {', '.join(names)}, got {', '.join(table.names[:10])}")
         return cls([table[name] for name in names])
@@ -38,11 +38,13 @@ class Columns:
 def as_column(values: Any) -> Column:
     if isinstance(values, list) or is_arrow(values):
         return values
-    if hasattr(values, "to_arrow") and not values.dtype.is_numeric():  # polars
+    # polars, whose whole numbers would become floats if any is missing
+    if hasattr(values, "to_arrow") and (not values.dtype.is_numeric() or values.null_count()):
         return values.to_arrow()
     if hasattr(getattr(values, "array", None), "__arrow_array__"):  # pandas, with text or nullable numbers
-        return values.array.__arrow_array__()
-    if hasattr(getattr(values, "dtype", None), "tz"):  # pandas again, which would make an object of each time
+        column = values.array.__arrow_array__()
+        return list(values) if hasattr(column.type, "extension_name") else column  # periods and intervals
+    if hasattr(values, "dt"):  # pandas again, which would make an object of each time
         import pyarrow as pa
 
         return pa.array(values)
@@ -50,7 +52,7 @@ def as_column(values: Any) -> Column:
         array = np.asarray(values)
         if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
             raise DataError(f"expected one column of values, got an array of shape {array.shape}")
-        return array.reshape(-1)
+        return (array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())).reshape(-1)
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise DataError(f"expected a sequence of values, got {type(values).__name__}")
     return as_list(values)
@@ -60,6 +62,8 @@ def as_record(record: Any, names: Sequence[str] = ()) -> dict[str, Any]:
     """A flat record. A row of plain values is matched to `names` in order, or else numbered."""
     if hasattr(record, "_asdict"):
         record = record._asdict()
+    if getattr(record, "ndim", 1) > 1:
+        raise DataError("expected one record, got a table; use encode_many, update_many or feed_many")
     if hasattr(record, "items"):
         return flatten(record)
     if isinstance(record, str | bytes) or not hasattr(record, "__len__"):

@@ -85,15 +85,15 @@ class Lanes:
         draws += (hashes >> 32).astype(np.uint32)[..., None, :] * self._multipliers[1]
         return draws
 
-    def codes_for(self, draws: Draws) -> Indices:
-        """Each lane's bit follows its own draw."""
-        return self._codes(self._pick(draws, self._depths))
+    def places_for(self, draws: Draws) -> Indices:
+        """Which of its bits each lane takes, by its own draw."""
+        return self._pick(draws, self._depths)
 
     def scatter(self, hashes: Hashes) -> Indices:
         """An unrelated code for each hash. With a column per lane, each lane's bit follows its own hash."""
         if hashes.ndim == 2:
-            return self.codes_for(mix(hashes ^ self._multipliers[0].T).T.astype(np.uint32))
-        return self.in_chunks(lambda chunk: self.codes_for(self.draw(chunk)), hashes)
+            return self._codes(self.places_for(mix(hashes ^ self._multipliers[0].T).T.astype(np.uint32)))
+        return self.in_chunks(lambda chunk: self._codes(self.places_for(self.draw(chunk))), hashes)
 
     def slide(self, buckets: NDArray[np.int64], anchored: bool) -> Indices:
         """The code of each bucket `b`: the bits of the positions `b .. b + set_bits - 1`.
@@ -104,8 +104,8 @@ class Lanes:
         """
         if len(buckets) > 64 and int(buckets.max()) - int(buckets.min()) < 4 * len(buckets):
             first = buckets.min() // self.set_bits  # neighbours share positions, so each is hashed once
-            bits = self.track(np.arange(first, buckets.max() // self.set_bits + 2), anchored).astype(np.int32).ravel()
-            return self._ascending(sliding_window_view(bits, self.set_bits)[buckets - first * self.set_bits])
+            bits = self.track(np.arange(first, buckets.max() // self.set_bits + 2), anchored).ravel()
+            return self.ascending(sliding_window_view(bits, self.set_bits)[buckets - first * self.set_bits])
         return self.in_chunks(lambda chunk: self._codes(self._places(chunk, anchored)), buckets)
 
     def track(self, steps: NDArray[np.int64], anchored: bool) -> Indices:
@@ -156,9 +156,10 @@ class Lanes:
         return places_in_lanes * self.set_bits + self._lanes
 
     def _codes(self, places_in_lanes: Indices) -> Indices:
-        return self._ascending(self._bits(places_in_lanes).T.astype(np.int32, order="C"))
+        return self.ascending(self._bits(places_in_lanes).T)
 
-    def _ascending(self, codes: NDArray[np.int32]) -> Indices:
-        """NumPy sorts this type fastest."""
+    def ascending(self, bits: Indices) -> Indices:
+        """Each row in order."""
+        codes = bits.astype(np.int32, order="C")  # NumPy sorts this type fastest
         codes.sort()
         return codes.astype(self.dtype, copy=False)

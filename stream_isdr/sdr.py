@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,13 +46,18 @@ class SDR:
 
     @classmethod
     def from_indices(cls, indices: "SDR | Iterable[int]", size: int) -> "SDR":
-        """From set bits in any order, such as the `bits` that `isdr encode` writes, or from the `dense` form."""
+        """From set bits in any order, such as the `bits` that `isdr encode` writes, or from the `dense` form.
+
+        A dense form may hold a model's outputs from 0 to 1, of which those from 0.5 count as set.
+        """
         if isinstance(indices, SDR):
             if indices.size != size:
                 raise DataError(f"expected a pattern of {size} bits, got one of {indices.size}")
             return indices
-        if isinstance(indices, np.ndarray) and indices.shape == (size,) and size > 2 and indices.max() <= 1:
-            indices = np.flatnonzero(indices)
+        if isinstance(indices, np.ndarray | list) and len(indices) == size > 2:
+            dense = np.asarray(indices)
+            if dense.ndim == 1 and dense.dtype.kind in "biuf" and dense.max() <= 1:
+                indices = np.flatnonzero(dense >= 0.5)
         try:
             bits = sorted(set(map(operator.index, indices)))
         except TypeError:
@@ -127,8 +132,15 @@ class SDRBatch:
     def __len__(self) -> int:
         return len(self.indices)
 
-    def __getitem__(self, row: int) -> SDR:
-        return SDR(self.indices[row], self.size)
+    @overload
+    def __getitem__(self, rows: SupportsIndex) -> SDR: ...
+
+    @overload
+    def __getitem__(self, rows: slice | list[int]) -> "SDRBatch": ...
+
+    def __getitem__(self, rows: Any) -> "SDR | SDRBatch":
+        indices = self.indices[rows]
+        return SDR(indices, self.size) if indices.ndim == 1 else SDRBatch(indices, self.size)
 
     def __iter__(self) -> Iterator[SDR]:
         return (SDR(row, self.size) for row in self.indices)

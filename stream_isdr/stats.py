@@ -54,7 +54,7 @@ class NumberStats:
 
     def update_many(self, numbers: Floats) -> None:
         self.settle()
-        self._add(numbers)
+        self._add(as_numbers(numbers))
 
     def settle(self) -> None:
         if self.inbox:

@@ -32,6 +32,12 @@ class Axis(ABC):
     @abstractmethod
     def keys(self, cells: Any) -> tuple[Keys, Usable]: ...
 
+    def update(self, value: Any) -> bool:
+        """Counts the value, and tells whether it is usable."""
+        number: float = self.reader._parse(value)
+        self.reader.stats.update(number)
+        return number == number
+
 
 class SmoothAxis(Axis):
     def __init__(self, buckets: EqualBuckets, middle: float, missing: Sequence[Any]) -> None:
@@ -100,6 +106,11 @@ class NameAxis(ExactAxis):
         if key is None and (name := self.reader._name(value)) is not None:
             key = hash_name(name) >> 1
         return key
+
+    def update(self, value: Any) -> bool:
+        name = self.reader._name(value)
+        self.reader.stats.update(name)
+        return name is not None
 
     def keys(self, cells: Names) -> tuple[Keys, Usable]:
         names, rows = cells

@@ -19,7 +19,7 @@ from stream_isdr.lanes import Lanes, size_for
 from stream_isdr.sdr import SDR, Indices, SDRBatch
 from stream_isdr.settings import Count, convert, suggest
 from stream_isdr.table import as_list
-from stream_isdr.values import Floats, plain
+from stream_isdr.values import Floats, as_number, plain
 
 if TYPE_CHECKING:
     from stream_isdr.encoders.record import RecordEncoder
@@ -28,6 +28,8 @@ WARM_UP = 500
 NOT_READY = "the encoder is still warming up; update it further, or call calibrate()"
 _TOLERABLE_FALSE_MATCHES = 0.1
 
+Seed = Annotated[int, msgspec.Meta(ge=0)]
+
 
 class Common(TypedDict, total=False):
     """The arguments that every encoder takes."""
@@ -35,7 +37,7 @@ class Common(TypedDict, total=False):
     set_bits: Count
     sparsity: Annotated[float, msgspec.Meta(ge=1e-7, lt=1)] | None  # the share of bits that are set
     size: Count | None
-    seed: Annotated[int, msgspec.Meta(ge=0)]
+    seed: Seed
     missing: Sequence[float | str]  # sentinels, such as -127
     input: str | None  # in a record, the value to read; by default, the one named like the field
     warm_up: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)]
@@ -64,7 +66,9 @@ class Encoder(river.Transformer):
         """Checks the arguments against their annotations, and keeps them for `settings` and `clone`."""
         encoder = super().__new__(cls)
         kinds = _argument_types(cls)
-        encoder._arguments = plain(dict(zip(kinds, positional, strict=False)) | named)
+        given = dict(zip(kinds, positional, strict=False)) | named
+        huge = {name: as_number(value) for name, value in given.items() if type(value) is int and abs(value) >= 2**63}
+        encoder._arguments = plain(given | huge)  # which would make text of a limit such as 2**64
         for name, value in encoder._arguments.items():
             if name not in kinds:
                 raise ConfigError(f"{name}: unknown setting; {suggest(name, kinds)}")
@@ -256,7 +260,7 @@ class Encoder(river.Transformer):
         return state | ({"each_field": self._each_field.state()} if "_each_field" in vars(self) else {})
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self.calibration, self._held = state["calibration"], list(state["held"])
+        self.calibration, self._held = state["calibration"] or self.calibration, list(state["held"])
         self.known = list(state["known"]) or self.known
         self._begin(calibrates=not self.ready)
         self.stats.restore(state["stats"])
@@ -282,8 +286,9 @@ class Encoder(river.Transformer):
         """In a river pipeline, each field of the records gets an encoder like this one."""
         from stream_isdr.encoders.record import RecordEncoder
 
-        named = "*" not in self.reads("*")
-        return RecordEncoder({self.type if named else "*": self.clone()}, warm_up=self.warm_up if not self.ready else 1)
+        name = "*" if "*" in self.reads("*") else self.type
+        alike = type(self)(**self._arguments | {"calibration": self.calibration})
+        return RecordEncoder({name: alike}, warm_up=self.warm_up if not self.ready else 1)
 
     def learn_one(self, x: dict[Any, Any]) -> None:
         self._each_field.learn_one(x)

@@ -12,10 +12,12 @@ from stream_isdr.encoders.base import Common, Encoder
 from stream_isdr.encoders.codebook import remember
 from stream_isdr.encoders.decoding import Catalogue, Match, best_of
 from stream_isdr.lanes import Hashes
-from stream_isdr.sdr import SDR, Indices
+from stream_isdr.sdr import SDR, Indices, SDRBatch
 from stream_isdr.stats import MAX_NAME_LENGTH, MAX_NAMES, CategoryStats
 from stream_isdr.table import Column
 from stream_isdr.values import MISSING_WORDS, Floats, as_category, distinct
+
+_CHUNK = 1 << 15  # cells: if all differ, their names then stay in the processor's cache
 
 
 class Names(NamedTuple):
@@ -48,7 +50,7 @@ def hash_names(names: Sequence[str | None]) -> Hashes:
         return np.fromiter(map(hash_name, names), np.uint64, len(names))
 
 
-def _are_names(cells: list[Any]) -> bool:
+def are_names(cells: list[Any]) -> bool:
     """A quick test that `as_category` would change none of many cells. It errs towards false."""
     try:
         text = "\n".join(["", *cells, ""]).lower()
@@ -111,7 +113,7 @@ class NameEncoder(Encoder):
 
     def _read(self, column: Column) -> Names:
         cells, rows = distinct(column)
-        if not self._sentinels and _are_names(cells):
+        if not self._sentinels and are_names(cells):
             return Names(cells, rows)
         names = list(map(as_category, cells))
         return Names.merged([None if name in self._sentinels else name for name in names], rows)
@@ -166,6 +168,13 @@ class CategoryEncoder(NameEncoder):
         super().__init__(**common)
         self._warn_of_collisions()
         self._begin(calibrates=False)
+
+    def encode_many(self, values: Any) -> SDRBatch:
+        column, encode = self._column(values), super().encode_many
+        if len(column) <= _CHUNK:
+            return encode(column)
+        chunks = [encode(column[start : start + _CHUNK]).indices for start in range(0, len(column), _CHUNK)]
+        return SDRBatch(np.concatenate(chunks), self.size)
 
     def _codes_of(self, names: list[str]) -> Indices:
         return self.lanes.scatter(hash_names(names))

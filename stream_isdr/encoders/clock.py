@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from datetime import datetime
-from operator import call
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -23,7 +22,7 @@ from stream_isdr.values import Floats
 
 Aspect = Literal["time_of_day", "day_of_week", "weekend", "season"]
 
-_HOUR, _DAY, _WEEK, _YEAR = 3600, 86_400, 604_800, 31_556_952  # the mean year, which has no leap days to jump over
+_HOUR, _DAY, _WEEK, _YEAR = 3600.0, 86_400.0, 604_800.0, 31_556_952.0  # the mean year has no leap days to jump over
 _MONDAY = 4 * _DAY  # 1970 began on a Thursday
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _PERIODS = {"time_of_day": _DAY, "day_of_week": _WEEK, "season": _YEAR}
@@ -70,13 +69,15 @@ class DatetimeEncoder(Encoder):
             else ScalarEncoder(0, _WEEKEND_RAMP, clip=True, set_bits=share, size=sizes[aspect])
             for aspect, share in shares.items()
         ]
-        self._encoders = [aspect.encode for aspect in self._aspects]
+        self._encoders = [
+            (each.encode, list(DEPTHS).index(name)) for name, each in zip(shares, self._aspects, strict=True)
+        ]
         self._layout = SideBySide(self._aspects)
         self.parts, self.missing_code = self._layout.parts, self._layout.missing_code
         self._zone = zone_named(zone)
         self._sentinels = [as_time(value, self._zone) for value in common.get("missing", ())]
         self._last_parsed: tuple[Any, float] = (None, math.nan)
-        self._offsets: dict[float, float] = {}
+        self._offsets: dict[float, tuple[float, float]] = {}
         self.stats = NumberStats()
         self._begin(calibrates=False)
 
@@ -86,8 +87,10 @@ class DatetimeEncoder(Encoder):
             return self.missing_code
         if self.zone != "UTC":
             knot = math.floor(seconds / _CLOCK_CHANGE)
-            seconds = _local(seconds, self._offset(knot), self._offset(knot + 1), knot)
-        return self._layout.join_cached(list(map(call, self._encoders, self._phases(seconds, math.floor))))
+            before, after = self._offsets.get(knot) or self._offsets_round(knot)
+            seconds = _local(seconds, before, after, knot)
+        phases = _phases(seconds, math.floor)
+        return self._layout.join_cached([encode(phases[number]) for encode, number in self._encoders])
 
     def _codes(self, cells: Floats) -> Indices:
         codes = np.empty((len(cells), self.set_bits), self._layout.dtype)
@@ -101,29 +104,19 @@ class DatetimeEncoder(Encoder):
             first, last = knots.min(), knots.max()
             dense = last - first < len(knots)
             wanted, rows = (np.arange(first, last + 1), knots - first) if dense else np.unique(knots, False, True)
-            offsets = np.array([(self._offset(knot), self._offset(knot + 1)) for knot in wanted.tolist()])
+            offsets = np.array([self._offsets.get(knot) or self._offsets_round(knot) for knot in wanted.tolist()])
             before, after = offsets.T.take(rows.astype(np.intp), axis=1)
             cells = _local(cells, before, after, knots)
-        phases = zip(self._aspects, self._phases(cells, np.floor), strict=True)
-        self._layout.join_many([each.encode_many(numbers).indices for each, numbers in phases], codes)
+        phases = dict(zip(DEPTHS, _phases(cells, np.floor), strict=True))
+        aspects = zip(self.include, self._aspects, strict=True)
+        self._layout.join_many([each.encode_many(phases[name]).indices for name, each in aspects], codes)
 
-    def _phases(self, local: Any, floor: Any) -> list[Any]:
-        """The input of each aspect, from one local time or an array of them."""
-        in_week = local - _MONDAY - floor((local - _MONDAY) / _WEEK) * _WEEK  # `%` is slow on arrays
-        in_day, in_year = in_week - floor(in_week / _DAY) * _DAY, local - floor(local / _YEAR) * _YEAR
-        # How far into the weekend, whose middle is the start of Sunday.
-        from_middle = abs(abs(in_week - 2.5 * _DAY) - 3.5 * _DAY)
-        weekend = _DAY + _WEEKEND_RAMP / 2 - from_middle
-        phases = {"time_of_day": in_day, "day_of_week": in_week, "weekend": weekend, "season": in_year}
-        return [phases[aspect] for aspect in self.include]
-
-    def _offset(self, knot: float) -> float:
-        offset = self._offsets.get(knot)
-        if offset is None:
-            shift = datetime.fromtimestamp(knot * _CLOCK_CHANGE, self._zone).utcoffset()
-            offset = shift.total_seconds() if shift else 0.0
-            remember(self._offsets, knot, offset)
-        return offset
+    def _offsets_round(self, knot: float) -> tuple[float, float]:
+        """The zone's offset in seconds at a knot and at the next."""
+        shifts = (datetime.fromtimestamp(each * _CLOCK_CHANGE, self._zone).utcoffset() for each in (knot, knot + 1))
+        before, after = (shift.total_seconds() if shift else 0.0 for shift in shifts)
+        remember(self._offsets, knot, (before, after))
+        return before, after
 
     def _parse(self, value: Any) -> float:
         last, seconds = self._last_parsed  # each value is usually both encoded and counted
@@ -139,6 +132,8 @@ class DatetimeEncoder(Encoder):
 
     def _observe(self, value: Any) -> None:
         self.stats.update(self._parse(value))
+
+    update = _observe  # there is no warm-up
 
     def _observe_many(self, cells: Floats) -> None:
         self.stats.update_many(cells)
@@ -160,6 +155,14 @@ class DatetimeEncoder(Encoder):
             value["day_of_year"] = int(found["season"] // _DAY) + 1
         confidence = sum(m.confidence * each.set_bits for m, each in zip(matches, self._aspects, strict=True))
         return Match(value, confidence / self.set_bits, any(m.ambiguous for m in matches))
+
+
+def _phases(local: Any, floor: Any) -> tuple[Any, ...]:
+    """The input of each aspect, in the order of `DEPTHS`, from one local time or an array of them."""
+    in_week = local - _MONDAY - floor((local - _MONDAY) / _WEEK) * _WEEK  # `%` is slow on arrays
+    # How far into the weekend, whose middle is the start of Sunday.
+    weekend = _DAY + _WEEKEND_RAMP / 2 - abs(abs(in_week - 2.5 * _DAY) - 3.5 * _DAY)
+    return in_week - floor(in_week / _DAY) * _DAY, in_week, weekend, local - floor(local / _YEAR) * _YEAR
 
 
 def _local(seconds: Any, before: Any, after: Any, knot: Any) -> Any:

@@ -1,5 +1,6 @@
 """A bounded cache of codes by bucket, for single and batch calls alike."""
 
+import mmap
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -23,10 +24,9 @@ class Codebook:
         self._lanes, self._compute = lanes, compute
         capacity = min(1 << 15, _MAX_CACHED_BITS >> (lanes.set_bits - 1).bit_length())
         self._mask = capacity - 1
-        # Zeroed memory costs nothing until it is used. Bucket 0 would pass for cached, so it starts mistagged.
-        self._rows = np.zeros((capacity, lanes.set_bits), lanes.dtype)
-        self._tags = np.zeros(capacity, np.int64)
-        self._tags[0] = 1
+        self._rows = _untouched(capacity * lanes.set_bits, lanes.dtype).reshape(capacity, -1)
+        self._tags = _untouched(capacity, np.int64)
+        self._tags[0] = 1  # or bucket 0 would pass for cached
         self._patterns: dict[int, SDR] = {}
         self._last_miss = 0
         self._lock = threading.Lock()
@@ -74,6 +74,11 @@ class Codebook:
         self._tags[places] = buckets
         kept = self._tags[places] == buckets  # of two that want one row, the tag says which has it
         self._rows[places[kept]] = codes[kept]
+
+
+def _untouched(count: int, dtype: Any) -> NDArray[Any]:
+    """Zeros that take no memory until written to. `np.zeros` may fill them, which adds up over thousands of fields."""
+    return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY), dtype)
 
 
 def remember(cache: dict[Any, Any], key: Any, value: Any) -> None:

@@ -22,19 +22,22 @@ class SideBySide:
         self.set_bits = len(self.starts)
         self.parts = [part for encoder in encoders for part in encoder.parts]
         self._by_codes: dict[bytes, SDR] = {}
-        self.missing_code = SDR.shared(self.join([encoder.missing_code for encoder in encoders]).indices, self.size)
+        self.missing_code = self.join_shared([encoder.missing_code for encoder in encoders])
 
     def join(self, codes: Sequence[SDR]) -> SDR:
         return SDR(
             np.concatenate([np.empty(0, self.dtype), *(code.indices for code in codes)]) + self.starts, self.size
         )
 
+    def join_shared(self, codes: Sequence[SDR]) -> SDR:
+        return SDR.shared(self.join(codes).indices, self.size)
+
     def join_cached(self, codes: Sequence[SDR]) -> SDR:
         """`join`, for shared codes whose combinations repeat."""
         raw = b"".join([code.raw for code in codes])
         pattern = self._by_codes.get(raw)
         if pattern is None:
-            remember(self._by_codes, raw, pattern := SDR.shared(self.join(codes).indices, self.size))
+            remember(self._by_codes, raw, pattern := self.join_shared(codes))
         return pattern
 
     def join_many(self, codes: Sequence[Indices], out: Indices | None = None) -> Indices:

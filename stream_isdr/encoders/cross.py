@@ -1,9 +1,8 @@
 """Combinations of several values."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice, product
-from operator import call
 from typing import Annotated, Any, Unpack
 
 import msgspec
@@ -33,6 +32,7 @@ Radius = Annotated[float, msgspec.Meta(ge=1e-290, le=1e300)]
 _STIR = 0x1E3779B97F4A7C15  # classes are combined as the digits of a number in this base
 _KEY_MASK = 2**62 - 1
 _TILES_PER_DOUBLING = 4
+_NO_KEYS: tuple[int | None, ...] = ()
 
 
 class CrossEncoder(Encoder):
@@ -69,7 +69,6 @@ class CrossEncoder(Encoder):
         self._check()
         self.stats = Tally()
         self._axes: list[Axis] = []
-        self._keys: list[Callable[[Any], int | None]] = []
         self._patterns: dict[tuple[Any, ...], SDR] = {}
         self._search: tuple[Any, TileSearch, dict[int, Any]] | None = None
         self._undeclared = [name for name in inputs if name not in {*self.categories, *self.cuts, *self.radius}]
@@ -112,7 +111,7 @@ class CrossEncoder(Encoder):
 
     def _freeze(self, calibration: dict[str, Any]) -> None:
         self._axes = [self._axis(name, calibration) for name in self.inputs]
-        self._keys, self._patterns = [axis.key for axis in self._axes], {}
+        self._patterns = {}
         self._smooth = {n: axis for n, axis in enumerate(self._axes) if isinstance(axis, SmoothAxis)}
         self._exact = {n: axis for n, axis in enumerate(self._axes) if isinstance(axis, ExactAxis)}
         self.has_number = not self._smooth
@@ -132,7 +131,9 @@ class CrossEncoder(Encoder):
         return SmoothAxis(buckets, (low + high) / 2, self._missing)
 
     def encode(self, value: Any) -> SDR:
-        keys = tuple(map(call, self._keys, self._cells(value)))
+        cells, keys = self._cells(value), _NO_KEYS
+        for axis in self._axes:  # twice as quick as `map` or a comprehension
+            keys += (axis.key(cells[len(keys)]),)
         pattern = self._patterns.get(keys)
         if pattern is None:
             if None in keys or not self.ready:
@@ -171,9 +172,10 @@ class CrossEncoder(Encoder):
 
     def _observe(self, value: Any) -> None:
         cells = self._cells(value)
-        self.stats.add(1, usable=None not in (map(call, self._keys, cells) if self.ready else map(as_category, cells)))
-        for axis, cell in zip(self._axes, cells, strict=False):
-            axis.reader.update(cell)
+        usable = self.ready or None not in map(as_category, cells)
+        for number, axis in enumerate(self._axes):
+            usable &= axis.update(cells[number])
+        self.stats.add(1, usable)
 
     def _observe_many(self, cells: Columns) -> None:
         if not self.ready:

@@ -3,24 +3,24 @@
 import math
 import warnings
 from collections.abc import Mapping
-from itertools import chain, repeat
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from stream_isdr.encoders.base import Common, Encoder
-from stream_isdr.encoders.category import Names
+from stream_isdr.encoders.category import Names, are_names
 from stream_isdr.encoders.decoding import finite
-from stream_isdr.encoders.history import Groups, History, short
+from stream_isdr.encoders.history import Groups, History, Key, short
 from stream_isdr.encoders.scalar import ScalarEncoder
 from stream_isdr.errors import ConfigError
 from stream_isdr.sdr import SDR, Indices
 from stream_isdr.settings import Count
+from stream_isdr.stats import MAX_NAME_LENGTH
+from stream_isdr.table import Column
 from stream_isdr.times import as_time, as_times, zone_named
 from stream_isdr.values import Floats, as_key, distinct
 
-_NEVER = (math.nan, math.nan)
-_ECHOES = 20  # in a row, to be sure that the calls come in the wrong order
+_ECHOES = 2  # in a row, to be sure that the calls come in the wrong order
 
 
 class Readings(NamedTuple):
@@ -59,12 +59,15 @@ class DeltaEncoder(ScalarEncoder):
         **common: Unpack[Common],
     ) -> None:
         if rate and not time:
-            raise ConfigError("time: a rate needs the name of the field that holds each record's time")
+            raise ConfigError(
+                "time: a rate needs the field that holds each record's time; "
+                'set time = "FIELD" here or at the top of the config file, or pass --time FIELD'
+            )
         self.rate, self.key, self.time, self.limit = rate, key, time, limit
         self.zone, self._zone = zone, zone_named(zone)
         self._others = [name for name in (key, time if rate else None) if name]
-        self.history = History(limit)
-        self._echoes = 0
+        self.history = History(limit, math.nan)
+        self._echoes, self._last_change = 0, math.nan
         super().__init__(minimum, maximum, resolution=resolution, clip=clip, **common)
 
     def reads(self, field: str) -> list[str]:
@@ -82,10 +85,13 @@ class DeltaEncoder(ScalarEncoder):
 
     def _check_order(self, change: float) -> None:
         """Updating first makes every change zero, which would otherwise pass unnoticed."""
-        self._echoes = self._echoes + 1 if change == 0 else -1
-        if self._echoes == _ECHOES and self.stats.std > 0:
-            message = "a delta is taken from the last update: call encode(x) before update(x), or feed(x) for both"
-            warnings.warn(message, stacklevel=3)
+        if change:
+            self._echoes = -1
+        elif abs(self._last_change) > 0:  # the last update was a change that no code has shown
+            self._echoes, self._last_change = self._echoes + 1, 0.0
+            if self._echoes == _ECHOES:
+                message = "a delta is taken from the last update: call encode(x) before update(x), or feed(x) for both"
+                warnings.warn(message, stacklevel=3)
 
     def number(self, value: Any) -> float | None:
         return finite(self._change(self.history, *self._reading(value)))
@@ -98,9 +104,10 @@ class DeltaEncoder(ScalarEncoder):
 
     def _observe(self, value: Any) -> None:
         number, key, time = self._reading(value)
-        self.stats.update(self._step(self.history, number, key, time))
+        self._last_change = self._step(self.history, number, key, time)
+        self.stats.update(self._last_change)
 
-    def _reading(self, value: Any) -> tuple[float, str | None, float]:
+    def _reading(self, value: Any) -> tuple[float, Key, float]:
         if not self._others:
             return self._parse(value), None, 0.0
         cells = self._cells(value)
@@ -110,28 +117,30 @@ class DeltaEncoder(ScalarEncoder):
             as_time(cells[-1], self._zone) if self.rate else 0.0,
         )
 
-    def _change(self, history: History, number: float, key: str | None, time: float) -> float:
-        before, then = history.get(key, _NEVER)
+    def _change(self, history: History, number: float, key: Key, time: float) -> float:
+        slot = history.slots.get(key, 0)
+        change: float = number - history.values[slot]
         if not self.rate:
-            return number - before  # type: ignore[no-any-return]
-        return (number - before) / (time - then) if time != then else math.nan
+            return change
+        seconds: float = time - history.times[slot]
+        return change / seconds if seconds else math.nan
 
-    def _step(self, history: History, number: float, key: str | None, time: float) -> float:
+    def _step(self, history: History, number: float, key: Key, time: float) -> float:
         """An unusable reading leaves the last usable one in place."""
         change = self._change(history, number, key, time)
         if number - number == 0 and time == time:
-            history.put(key, (number, time))
+            history.put(key, number, time)
         return change
 
     def _read(self, column: Any) -> Readings:
         columns = column.columns if self._others else [column]
         numbers = super()._read(columns[0])
-        cells, rows = distinct(columns[1]) if self.key else ([None], np.zeros(len(numbers), np.int8))
+        keys = _keys(columns[1]) if self.key else Names([None], np.zeros(len(numbers), np.int8))
         times = as_times(columns[-1], self._zone) if self.rate else np.zeros(len(numbers))
-        return Readings(numbers, Names.merged(list(map(_key, cells)), rows), times)
+        return Readings(numbers, keys, times)
 
     def _numbers(self, cells: Any) -> Floats:
-        before, then = _last_readings(self.history, cells.keys.names).take(cells.keys.rows, axis=1)
+        before, then = self.history.get_many(self.history.find(cells.keys.names).take(cells.keys.rows))
         return super()._numbers(self._changes(cells.numbers, cells.times, before, then))
 
     def _changes(self, numbers: Floats, times: Floats, before: Floats, then: Floats) -> Floats:
@@ -147,13 +156,14 @@ class DeltaEncoder(ScalarEncoder):
             changes[usable] = self._steps(history, Readings(numbers[usable], Names(names, rows[usable]), times[usable]))
             return changes
         groups = Groups(names, rows)
-        if not (len(rows) and history.holds_throughout(groups.keys)):
+        slots = history.find(groups.keys)
+        if not (len(rows) and history.holds_throughout(slots)):
             each = zip(numbers.tolist(), map(names.__getitem__, rows.tolist()), times.tolist(), strict=True)
             return np.array([self._step(history, *reading) for reading in each], float)
         numbers, times = numbers.take(groups.order), times.take(groups.order) if self.rate else times
         before, then = np.roll(numbers, 1), np.roll(times, 1)
-        before[groups.firsts], then[groups.firsts] = _last_readings(history, groups.keys)
-        groups.remember(history, list(zip(numbers[groups.lasts].tolist(), times[groups.lasts].tolist(), strict=True)))
+        before[groups.firsts], then[groups.firsts] = history.get_many(slots)
+        history.put_many(groups, slots, numbers.take(groups.lasts), times.take(groups.lasts))
         return groups.in_row_order(self._changes(numbers, times, before, then))
 
     def _codes(self, cells: Any) -> Indices:
@@ -168,10 +178,10 @@ class DeltaEncoder(ScalarEncoder):
         return super()._codes(changes)
 
     def _calibrate(self, cells: Any) -> dict[str, Any]:
-        return super()._calibrate(self._steps(History(self.limit), cells))
+        return super()._calibrate(self._steps(History(self.limit, math.nan), cells))
 
     def _examples(self, cells: Any) -> list[Any]:
-        return super()._examples(self._steps(History(self.limit), cells))
+        return super()._examples(self._steps(History(self.limit, math.nan), cells))
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"history": self.history.state()}
@@ -181,10 +191,14 @@ class DeltaEncoder(ScalarEncoder):
         self.history.restore(state["history"])
 
 
-def _key(cell: Any) -> str | None:
+def _key(cell: Any) -> Key:
     return str(cell) if type(cell) is int and abs(cell) < 1e99 else short(as_key(cell))
 
 
-def _last_readings(history: History, keys: list[str | None]) -> Floats:
-    """A row of numbers and a row of times."""
-    return np.fromiter(chain.from_iterable(map(history.get, keys, repeat(_NEVER))), float).reshape(-1, 2).T
+def _keys(column: Column) -> Names:
+    cells, rows = distinct(column)
+    if getattr(column, "dtype", np.dtype(object)).kind in "iu":
+        return Names(list(map(str, cells)), rows)
+    if are_names(cells) and max(map(len, cells), default=0) <= MAX_NAME_LENGTH:
+        return Names(cells, rows)
+    return Names.merged(list(map(_key, cells)), rows)

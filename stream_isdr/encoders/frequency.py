@@ -9,20 +9,21 @@ import numpy as np
 
 from stream_isdr.encoders.base import Common, Encoder
 from stream_isdr.encoders.category import CategoryEncoder, Names
+from stream_isdr.encoders.codebook import remember
 from stream_isdr.encoders.composite import SideBySide
 from stream_isdr.encoders.decoding import Match
 from stream_isdr.encoders.history import Groups, History, short
-from stream_isdr.encoders.transforms import LogEncoder
+from stream_isdr.encoders.scalar import ScalarEncoder
 from stream_isdr.errors import ConfigError
 from stream_isdr.sdr import SDR, Indices
 from stream_isdr.settings import Count
+from stream_isdr.stats import MAX_NAME_LENGTH
 from stream_isdr.values import Floats
 
 # Counts are whole numbers, so that sums do not depend on batching. To decay them, each record weighs more than the one
 # before; after an era of this many half-lives, all weights are scaled back.
 _ERA = 16
 _UNIT = 1 << 16
-_NEVER = (0, 0)  # a sum of weights, and its era
 _SHORT_RUN = 32  # records that are quicker one by one
 
 
@@ -54,14 +55,17 @@ class FrequencyEncoder(Encoder):
         if self.set_bits < 4 or self.size < 4 * self.set_bits:
             raise ConfigError(f"set_bits: expected at least 4 and at most a quarter of size, got {self.set_bits}")
         set_bits, size = self.set_bits // 2, self.size // 2
-        top, scale = (1e6, 1.0) if measure == "count" else (1.0, 1e-3)
-        self._amount = LogEncoder(0, top, scale=scale, set_bits=set_bits, size=size, seed=self.seed)
+        # The run slides across counts up to a million, or shares from a thousandth to 1.
+        self._scale, doublings = (1.0, 20) if measure == "count" else (1000.0, 10)
+        self._per_doubling = (size - set_bits) / doublings
+        self._amount = ScalarEncoder(0, size - set_bits, set_bits=set_bits, size=size, seed=self.seed)
         self._identity = CategoryEncoder(
             set_bits=self.set_bits - set_bits, size=self.size - size, seed=self.seed, missing=common.get("missing", ())
         )
         self._layout = SideBySide([self._identity, self._amount])
         self.parts, self.missing_code, self.stats = self._layout.parts, self._layout.missing_code, self._identity.stats
-        self.history = History(limit)
+        self.history = History(limit, 0)  # a sum of weights, and its era
+        self._patterns: dict[tuple[str | None, int], SDR] = {}
         self._clock = self._total = self._era = 0
         self._weight = self._weights(0)
         self._begin(calibrates=False)
@@ -70,18 +74,31 @@ class FrequencyEncoder(Encoder):
         name = self._identity._name(value)
         if name is None:
             return self.missing_code
-        return self._layout.join_cached((self._identity.encode(name), self._amount.encode(self._measure(short(name)))))
+        key = name if len(name) <= MAX_NAME_LENGTH else short(name)
+        bucket = self._bucket(self._measure(key), math)
+        pattern = self._patterns.get((key, bucket))
+        if pattern is None:
+            pattern = self._layout.join_shared((self._identity.encode(name), self._amount.encode(bucket)))
+            remember(self._patterns, (key, bucket), pattern)
+        return pattern
+
+    def _bucket(self, amount: Any, using: Any) -> Any:
+        """By a piecewise-linear logarithm, for one amount or an array of them."""
+        mantissa, exponent = using.frexp(amount * self._scale + 1.0)
+        return using.floor((mantissa * 2.0 + (exponent - 2)) * self._per_doubling)
 
     def number(self, value: Any) -> float | None:
         name = self._identity._name(value)
         return None if name is None else self._measure(short(name))
 
     def _measure(self, key: str | None) -> float:
-        return float(self._sum(key)) / float(self._weight if self.measure == "count" else self._total or 1)
+        return self._sum(key) / float(self._weight if self.measure == "count" else self._total or 1)
 
     def _sum(self, key: str | None) -> int:
-        weights, era = self.history.get(key, _NEVER)
-        return weights >> _ERA * (self._era - era)  # type: ignore[no-any-return]
+        history = self.history
+        slot = history.slots.get(key, 0)
+        weights: int = history.values[slot]
+        return weights >> _ERA * (self._era - history.times[slot]) if self._era else weights
 
     def _weights(self, clock: Any) -> Any:
         """About `2 ** (clock / half_life_records)` units, for one time or an array of them."""
@@ -100,14 +117,16 @@ class FrequencyEncoder(Encoder):
             self._era, self._weight = era, self._weights(self._clock)
 
     def _count(self, key: str | None) -> None:
-        self.history.put(key, (self._sum(key) + self._weight, self._era))
+        self.history.put(key, self._sum(key) + self._weight, self._era)
         self._advance(1, self._weight)
 
     def _observe(self, value: Any) -> None:
         name = self._identity._name(value)
         self.stats.update(name)
         if name is not None:
-            self._count(short(name))
+            self._count(name if len(name) <= MAX_NAME_LENGTH else short(name))
+
+    update = _observe  # there is no warm-up
 
     def _read(self, column: Any) -> Names:
         return self._identity._read(column)
@@ -125,7 +144,7 @@ class FrequencyEncoder(Encoder):
         self._running(cells)
 
     def _joined(self, cells: Names, amounts: Floats) -> Indices:
-        return self._layout.join_many([self._identity._codes(cells), self._amount.encode_many(amounts).indices])
+        return self._layout.join_many([self._identity._codes(cells), self._amount._codes(self._bucket(amounts, np))])
 
     def _running(self, cells: Names) -> Floats:
         """Counts the rows, and gives the amount that each had just before."""
@@ -143,7 +162,7 @@ class FrequencyEncoder(Encoder):
     def _run(self, names: list[Any], rows: Any) -> Floats:
         """The same, for rows within one era."""
         groups = Groups(names, rows) if len(rows) > _SHORT_RUN else None
-        if groups is None or not self.history.holds_throughout(groups.keys):
+        if groups is None or not self.history.holds_throughout(slots := self.history.find(groups.keys)):
             amounts = np.empty(len(rows))
             for row, number in enumerate(rows.tolist()):
                 amounts[row] = self._measure(names[number])
@@ -152,9 +171,9 @@ class FrequencyEncoder(Encoder):
         weights = self._weights(np.arange(self._clock, self._clock + len(rows)))
         gathered = weights.take(groups.order) if self.half_life_records else weights
         sums = gathered.cumsum() - gathered
-        sums += np.repeat(np.array(list(map(self._sum, groups.keys))) - sums[groups.firsts], groups.sizes)
-        last_sums = sums[groups.lasts] + gathered[groups.lasts]
-        groups.remember(self.history, [(last, self._era) for last in last_sums.tolist()])
+        earlier, eras = self.history.get_many(slots)
+        sums += np.repeat((earlier >> _ERA * (self._era - eras)) - sums[groups.firsts], groups.sizes)
+        self.history.put_many(groups, slots, sums[groups.lasts] + gathered[groups.lasts], self._era)
         wholes = weights if self.measure == "count" else np.maximum(self._total + weights.cumsum() - weights, 1)
         self._advance(len(rows), int(weights.sum()))
         return groups.in_row_order(sums) / wholes  # type: ignore[no-any-return]

@@ -1,6 +1,7 @@
 """Places on the Earth."""
 
 import math
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Unpack
 
@@ -10,6 +11,7 @@ import numpy as np
 from stream_isdr.encoders.base import Common, Encoder
 from stream_isdr.encoders.codebook import remember
 from stream_isdr.encoders.decoding import Match
+from stream_isdr.encoders.numeric import sentinels_of
 from stream_isdr.encoders.tiling import MAX_SEEDS, Points, TileSearch, Tiling, grid, outwards
 from stream_isdr.errors import ConfigError
 from stream_isdr.frames import Columns
@@ -32,8 +34,8 @@ class GeoEncoder(Encoder):
 
     >>> places = GeoEncoder(radius_metres=1000)
     >>> here = places.encode((10, 179.9995))
-    >>> here.overlap(places.encode((10, -179.9995))), here.overlap(places.encode((10, 179.9)))
-    (18, 1)
+    >>> here.overlap(places.encode((10, -179.9995))), here.overlap(places.encode((10, 179.8)))
+    (18, 0)
     """
 
     type = "geo"
@@ -51,11 +53,11 @@ class GeoEncoder(Encoder):
             raise ConfigError("input: name the two inputs with latitude and longitude instead")
         self.radius_metres, self.latitude, self.longitude = radius_metres, latitude, longitude
         self.stats = Tally()
-        self._sentinels = [number for number in map(as_number, common.get("missing", ())) if number == number]
+        self._sentinels = sentinels_of(common.get("missing", ()))
         self._earth = _EARTH_METRES / radius_metres * self.set_bits  # its radius in buckets
         self._tiling = Tiling(self.lanes, smooth=3)
         self._patterns: dict[tuple[int, ...], SDR] = {}
-        self._recent = np.zeros((_RECENT, 2))  # a ring, filled in the order of `stats.count`
+        self._recent: deque[float] = deque(maxlen=2 * _RECENT)  # latitudes and longitudes in turn
         self._search: tuple[Any, TileSearch] | None = None
         self._warn_of_collisions()
         self._begin(calibrates=False)
@@ -67,7 +69,8 @@ class GeoEncoder(Encoder):
         place = self._parse(value)
         if place is None:
             return self.missing_code
-        point = tuple(map(math.floor, self._in_space(*place)))
+        x, y, z = self._in_space(place[0], place[1])
+        point = math.floor(x), math.floor(y), math.floor(z)
         pattern = self._patterns.get(point)
         if pattern is None:
             remember(self._patterns, point, pattern := self._tiling.one(point))
@@ -75,11 +78,11 @@ class GeoEncoder(Encoder):
 
     def _in_space(self, latitude: Any, longitude: Any) -> tuple[Any, Any, Any]:
         """In buckets from the Earth's centre, for one place or for arrays."""
-        east = longitude - 360.0 * (longitude >= 180) + 360.0 * (longitude < -180)
-        from_axis = _sine(90 - abs(latitude)) * self._earth
+        east = longitude - 360.0 * (longitude >= 180.0) + 360.0 * (longitude < -180.0)
+        from_axis = _sine(90.0 - abs(latitude)) * self._earth
         return (
-            from_axis * _sine(90 - abs(east)) + 0.5,
-            from_axis * _sine(abs(abs(east - 90) - 180) - 90) + 0.5,
+            from_axis * _sine(90.0 - abs(east)) + 0.5,
+            from_axis * _sine(abs(abs(east - 90.0) - 180.0) - 90.0) + 0.5,
             _sine(latitude) * self._earth + 0.5,
         )
 
@@ -87,9 +90,12 @@ class GeoEncoder(Encoder):
         return np.floor(self._in_space(*places.T)).astype(np.int64).T
 
     def _parse(self, value: Any) -> tuple[float, float] | None:
-        north, east = map(as_number, self._cells(value))
-        usable = abs(north) <= 90 and abs(east) <= 360 and north not in self._sentinels and east not in self._sentinels
-        return (north, east) if usable else None
+        north, east = self._cells(value)
+        if type(north) is not float or type(east) is not float:
+            north, east = as_number(north), as_number(east)
+        if self._sentinels and (north in self._sentinels or east in self._sentinels):
+            return None
+        return (north, east) if -90.0 <= north <= 90.0 and -360.0 <= east <= 360.0 else None
 
     def _read(self, column: Columns) -> tuple[Floats, Any]:
         """The usable places, and which rows they are."""
@@ -112,14 +118,15 @@ class GeoEncoder(Encoder):
     def _observe(self, value: Any) -> None:
         place = self._parse(value)
         if place:
-            self._recent[self.stats.count % _RECENT] = place
-        self.stats.add(1, usable=bool(place))
+            self._recent.extend(place)
+        self.stats.add(1, place is not None)
+
+    update = _observe  # there is no warm-up
 
     def _observe_many(self, cells: tuple[Floats, Any]) -> None:
         places, usable = cells
         self.stats.add(len(usable), usable=len(places))
-        last = places[-_RECENT:]
-        self._recent[np.arange(self.stats.count - len(last), self.stats.count) % _RECENT] = last
+        self._recent.extend(places[-_RECENT:].ravel().tolist())
 
     def _examples(self, cells: tuple[Floats, Any]) -> list[Any]:
         return [_central(cells[0]).tolist()] if len(cells[0]) else []
@@ -132,7 +139,7 @@ class GeoEncoder(Encoder):
 
     def _seeds(self) -> Points:
         """The places seen lately or known, and a grid of half-radius steps round the most central of them."""
-        places = np.concatenate([self._recent[: self.stats.count], np.reshape(self.known, (-1, 2))])
+        places = np.append(self._recent, self.known).reshape(-1, 2)
         north, east = np.radians(_central(places) if len(places) else np.zeros(2))
         up = np.array([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
         right = np.array([-np.sin(east), np.cos(east), 0])
@@ -143,11 +150,11 @@ class GeoEncoder(Encoder):
         return np.concatenate([np.unique(self._points(places), axis=0), around])
 
     def state(self) -> dict[str, Any]:
-        return super().state() | {"recent": self._recent[: self.stats.count].copy()}
+        return super().state() | {"recent": np.array(self._recent, float)}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         super().restore(state)
-        self._recent[: len(state["recent"])], self._search = state["recent"], None
+        self._recent, self._search = deque(state["recent"].tolist(), 2 * _RECENT), None
 
     @classmethod
     def _unit_test_params(cls) -> Any:
@@ -156,13 +163,9 @@ class GeoEncoder(Encoder):
 
 def _sine(degrees: Any) -> Any:
     """For -90 to 90 degrees."""
-    square = degrees * degrees
-    total = square * _SINE[0]
-    for term in _SINE[1:-1]:
-        total += term
-        total *= square
-    total += _SINE[-1]
-    return total * degrees
+    a, b, c, d, e, f, g, h = _SINE
+    x = degrees * degrees
+    return (((((((a * x + b) * x + c) * x + d) * x + e) * x + f) * x + g) * x + h) * degrees
 
 
 def _central(places: Floats) -> Floats:

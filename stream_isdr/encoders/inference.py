@@ -21,6 +21,7 @@ _ROW_WORDS = frozenset({"idx", "index", "row", "rownum", "rowid", "seq", "sequen
 _NUMBER_WORDS = frozenset({"n", "i", "no", "nr", "num", "number", "sno", "serial"})
 _PADDED_CODE = re.compile(r"0\d{3,}")
 _ENOUGH_ROWS = 20  # to take a pattern for more than chance
+_MOST_ONE_OFFS = 100
 
 
 class Guess(NamedTuple):
@@ -79,6 +80,15 @@ def guess_all(sample: Table, names: Sequence[str], time: str | None = None) -> d
     if time in guesses and looks_like_time("time", as_list(sample[time])):
         guesses[time] = Guess("datetime", "times")
     return guesses
+
+
+def one_offs(sample: Table) -> set[str]:
+    """The names that occur in one record only, if they are so many that they must be made from ids or times."""
+    if len(sample.names) <= _MOST_ONE_OFFS or len(sample) < _ENOUGH_ROWS:
+        return set()
+    counts = Counter(name for record in sample.records() for name, cell in record.items() if cell is not None)
+    once = {name for name, count in counts.items() if count == 1}
+    return once if len(once) > _MOST_ONE_OFFS else set()
 
 
 def in_order(names: Sequence[str]) -> list[str]:

@@ -33,7 +33,9 @@ class Layout:
         self.spans = {name: range(*ends[number : number + 2]) for number, name in enumerate(fields)}
         self.inputs = list(dict.fromkeys(path for name, field in fields.items() for path in field.reads(name)))
         self.reads_history = any(field.reads_history for field in fields.values())
-        self._familiar = set(self.inputs)  # names that need neither flattening nor reporting
+        # Names that need neither flattening nor reporting. One that inputs are nested in is never among them.
+        self._parents = parents_of(self.inputs)
+        self._familiar = set(self.inputs) - self._parents
         readers = [(field, field.reads(name)) for name, field in fields.items()]
         self._encoders = [(field.encode, paths[0], paths[1:] and paths) for field, paths in readers]
         # Updating a number that is ready only appends it to its statistics, which needs no call.
@@ -141,6 +143,15 @@ class Layout:
             return [each(listed[first:end]) for each, first, end in zip(matches, cuts, cuts[1:], strict=False)]
 
         return match
+
+
+def parents_of(paths: Iterable[str]) -> set[str]:
+    """The objects that dotted paths lead through.
+
+    >>> sorted(parents_of(["a.b.c", "d"]))
+    ['a', 'a.b']
+    """
+    return {path[:end] for path in paths for end, letter in enumerate(path) if letter == "."}
 
 
 def _relative(field: Encoder, start: int) -> Callable[[tuple[int, ...]], Match]:

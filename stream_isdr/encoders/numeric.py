@@ -1,7 +1,7 @@
 """What all encoders of one number share: a bucket for each value, and a cached code for each bucket."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Unpack
 
 import numpy as np
@@ -17,6 +17,14 @@ from stream_isdr.values import Floats, as_number, as_numbers
 _CHUNK = 1 << 15  # values: the temporary arrays then stay in the processor's cache
 
 
+def sentinels_of(missing: Iterable[Any]) -> frozenset[float]:
+    """The numbers that count as missing, also as a 32-bit float holds them: there, -999.9 is -999.90002."""
+    numbers = list(filter(math.isfinite, map(as_number, missing)))
+    with np.errstate(over="ignore"):
+        narrowed = [float(narrow) for number in numbers if float(str(narrow := np.float32(number))) == number]
+    return frozenset(numbers + narrowed)
+
+
 class NumberEncoder(Encoder):
     """A subclass sets `buckets` once it is ready, and gives each bucket's code."""
 
@@ -26,10 +34,12 @@ class NumberEncoder(Encoder):
     def __init__(self, codes_of: Callable[[NDArray[np.int64]], Indices], **common: Unpack[Common]) -> None:
         super().__init__(**common)
         self.stats = NumberStats()
-        self._sentinels = frozenset(filter(math.isfinite, map(as_number, common.get("missing", ()))))
+        self._sentinels = sentinels_of(common.get("missing", ()))
         self._codebook = Codebook(self.lanes, codes_of)
 
     def encode(self, value: Any) -> SDR:
+        if type(value) is float and self.takes_any_number and value - value == 0:
+            return self._codebook.one(self.buckets.of(value))
         number = self._parse(value)
         return self._codebook.one(self.buckets.of(number)) if self.ready and number == number else self.missing_code
 
@@ -46,7 +56,7 @@ class NumberEncoder(Encoder):
     def _parse(self, value: Any) -> float:
         """A finite number, or NaN."""
         number = value if type(value) is float and value - value == 0 else as_number(value)
-        return math.nan if number in self._sentinels else number
+        return math.nan if self._sentinels and number in self._sentinels else number
 
     def _observe(self, value: Any) -> None:
         self.stats.update(self._parse(value))

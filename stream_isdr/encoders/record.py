@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
+from itertools import starmap
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,9 +10,9 @@ import numpy as np
 
 from stream_isdr.display import encoder_html
 from stream_isdr.encoders import inference, saved
-from stream_isdr.encoders.base import NOT_READY, WARM_UP, Encoder, rebuild
+from stream_isdr.encoders.base import NOT_READY, WARM_UP, Encoder, Seed, rebuild
 from stream_isdr.encoders.bridge import RiverBridge
-from stream_isdr.encoders.layout import Layout
+from stream_isdr.encoders.layout import Layout, parents_of
 from stream_isdr.encoders.registry import build
 from stream_isdr.errors import ConfigError
 from stream_isdr.frames import as_record, as_table
@@ -19,7 +20,8 @@ from stream_isdr.hardware import Hardware
 from stream_isdr.sdr import SDR, SDRBatch
 from stream_isdr.settings import Count, convert
 from stream_isdr.stats import MAX_NAME_LENGTH, MAX_NAMES
-from stream_isdr.table import Record, Table
+from stream_isdr.table import Record, Table, as_list
+from stream_isdr.times import zone_named
 from stream_isdr.values import name_matches, plain
 
 
@@ -48,6 +50,8 @@ class RecordEncoder(Layout, RiverBridge):
         features: str = "auto",
     ) -> None:
         self._declared: dict[str, Encoder] = {}
+        if not isinstance(fields or {}, Mapping):
+            raise ConfigError(f"fields: expected a dict from names to encoders, got {type(fields).__name__}")
         for name, field in (fields or {}).items():
             own = field if isinstance(field, Encoder) else build(field, f"fields.{name}")
             # One encoder given for two fields would mix their calibration and history.
@@ -55,19 +59,23 @@ class RecordEncoder(Layout, RiverBridge):
         self.infer, self.ignore = infer, convert(plain(ignore), list[str], "ignore")
         self.time, self.zone, self.warm_up = time, zone, convert(warm_up, Count, "warm_up")
         self.seed, self.hardware, self.features = seed, hardware, features
+        zone_named(zone)  # so that a mistake shows now, and not once the warm-up ends
+        convert(plain(seed), Seed, "seed")
+        for own in self._declared.values():
+            own.warm_up = own._arguments.get("warm_up", warm_up)
         self.inferred: dict[str, inference.Guess] = {}  # what was made of each field that was not declared
         self.new_fields: list[str] = []  # seen in records, but neither encoded nor ignored
         self.size = 0
         self._infers = not fields if infer is None else infer
         self._held: list[dict[str, Any]] = []
-        self.fields_known = not self._infers and not any("*" in name for name in self._declared)
+        self.fields_known = not self._infers and not any(starmap(_is_pattern, self._declared.items()))
         self._lay_out(self._declared if self.fields_known else {})
 
     def _lay_out(self, fields: dict[str, Encoder]) -> None:
         before = self.size
         super()._lay_out(fields)
         self.ready = self.fields_known and all(field.ready for field in fields.values())
-        self._familiar |= {*self.ignore, *self.inferred, *self.new_fields}
+        self._familiar |= {*self.ignore, *self.inferred, *self.new_fields} - self._parents
         if self.size != before:
             (self.hardware or Hardware()).check(self.size)
 
@@ -120,7 +128,9 @@ class RecordEncoder(Layout, RiverBridge):
 
     def _notice(self, names: Iterable[str]) -> None:
         for name in names:
-            if name not in self._familiar and len(self.new_fields) < MAX_NAMES and len(name) <= MAX_NAME_LENGTH:
+            if name in self._familiar or name in self._parents:
+                continue
+            if len(self.new_fields) < MAX_NAMES and len(name) <= MAX_NAME_LENGTH:
                 if not name_matches(name, self.ignore):
                     self.new_fields.append(name)
                 if len(self._familiar) < len(self.inputs) + 8 * MAX_NAMES:
@@ -144,16 +154,19 @@ class RecordEncoder(Layout, RiverBridge):
 
     def _choose_fields(self, sample: Table) -> dict[str, Encoder]:
         read = {path for name, field in self._declared.items() for path in (name, *field.claims(name))}
-        free = [
-            name
-            for name in inference.in_order(sample.names)
-            if name not in read and not name_matches(name, self.ignore)
-        ]
+        passed_over = read | inference.one_offs(sample)
+        # An object that is sometimes null is no field beside those that it holds.
+        nested = parents_of([*sample.names, *read]).intersection(sample.names)
+        passed_over |= {name for name in nested if all(cell is None for cell in as_list(sample[name]))}
+        free = [name for name in sample.names if name not in passed_over and not name_matches(name, self.ignore)]
+        free = inference.in_order(free)
         fields: dict[str, Encoder] = {}
         for pattern, field in self._declared.items():
             taken = {*fields, *field.reads(pattern)}
             matched = [name for name in free if name not in taken and name_matches(name, [pattern])]
-            fields |= {name: deepcopy(field) for name in matched} if "*" in pattern else {pattern: field}
+            fields |= (
+                {name: _copy_for(name, field) for name in matched} if _is_pattern(pattern, field) else {pattern: field}
+            )
         if self._infers:
             self.inferred = inference.guess_all(sample, [name for name in free if name not in fields], self.time)
             types = {name: guess.type for name, guess in self.inferred.items() if guess.type}
@@ -163,7 +176,7 @@ class RecordEncoder(Layout, RiverBridge):
             spare = (self.hardware or Hardware()).budget_bits - sum(field.size for field in fields.values())
             for name, settings in inference.sized(types, spare).items():
                 zone = {"zone": self.zone} if settings["type"] == "datetime" else {}
-                fields[name] = build({**settings, **zone, "seed": self.seed}, f"fields.{name}")
+                fields[name] = build({**settings, **zone, **_literal(name), "seed": self.seed}, f"fields.{name}")
         return fields
 
     def settings(self) -> dict[str, Any]:
@@ -225,3 +238,16 @@ class RecordEncoder(Layout, RiverBridge):
         declared = {name: {"type": field.type, **field._get_params()} for name, field in self._declared.items()}
         options = ("infer", "ignore", "time", "zone", "warm_up", "seed", "hardware", "features")
         return {"fields": declared or None} | {name: getattr(self, name) for name in options}
+
+
+def _is_pattern(name: str, field: Encoder) -> bool:
+    return "*" in name and not field.input
+
+
+def _literal(name: str) -> dict[str, str]:
+    """The setting that keeps a real name such as "N*m" from passing for a pattern once it is saved."""
+    return {"input": name} if "*" in name else {}
+
+
+def _copy_for(name: str, field: Encoder) -> Any:
+    return rebuild(type(field), field._arguments | _literal(name), deepcopy(field.state()))

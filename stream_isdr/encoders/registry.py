@@ -57,6 +57,8 @@ def _load_plugins() -> None:
 
 def build(settings: Mapping[str, Any], path: str = "") -> Encoder:
     """An encoder from its table of settings. `path` is the table's key, for messages."""
+    if not isinstance(settings, Mapping):
+        raise ConfigError(f"{path or 'settings'}: expected an encoder, or settings such as {{'type': 'scalar'}}")
     arguments = dict(settings)
     name = arguments.pop("type", None)
     kinds = {kind.type: kind for kind in BUILT_IN}

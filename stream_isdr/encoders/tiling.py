@@ -2,13 +2,14 @@
 
 Each lane tiles the grid with cubes `set_bits` buckets wide, and takes its bit from the tile that the point is in. The
 lanes' tilings are offset, so a step of one bucket along an axis crosses an edge in exactly one lane (Albus's CMAC).
+A tile's place in its lane is the sum of a hashed place for each axis, so axes are hashed, and cached, one at a time.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import count, product
-from operator import call, imul, mul
+from operator import call, iadd
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from numpy.typing import NDArray
 
 from stream_isdr.encoders.codebook import remember
 from stream_isdr.encoders.decoding import Catalogue, Match, Scores, best_of, is_set
-from stream_isdr.lanes import Draws, Lanes, mix
-from stream_isdr.sdr import SDR, Indices
+from stream_isdr.lanes import Lanes, mix
+from stream_isdr.sdr import SDR, Indices, index_type
 
 # A row for each point. A column holds buckets, or for an exact axis any 64 bits that name the point's class.
 Points = NDArray[np.int64]
@@ -35,42 +36,52 @@ class Tiling:
         strides = (stride for stride in count(1) if math.gcd(stride, set_bits) == 1)
         self._edges = [(np.arange(set_bits) * next(strides) % set_bits + 1).astype(np.int16) for _ in range(smooth)]
         self._salts = mix(np.arange(smooth + 1) ^ np.int64(lanes.seed % 2**63))
-        self._columns: dict[tuple[int, int], Draws] = {}
+        self._dtype = index_type((smooth + 1) * (lanes.size + set_bits))  # room for the sum
+        self._spans = (lanes.depths * set_bits).astype(self._dtype)
+        self._span = self._spans if lanes.size % set_bits else self._spans[0]  # one divisor is far quicker in a batch
+        self._cached: list[dict[int, Indices]] = [{} for _ in range(smooth + 1)]
 
     def one(self, point: Sequence[int]) -> SDR:
-        columns = [self._columns.get(place) for place in enumerate(point)]
-        draws = [self._column(axis, point[axis]) if column is None else column for axis, column in enumerate(columns)]
-        return self._lanes.frozen(self._lanes.codes_for(reduce(mul, draws))[0])
+        bits = None
+        for axis, bucket in enumerate(point):
+            term = self._cached[axis].get(bucket)
+            if term is None:
+                remember(self._cached[axis], bucket, term := self._terms(axis, np.array([bucket]))[0].copy())
+            bits = term if bits is None else bits + term
+        code = bits % self._spans
+        code.sort()
+        return self._lanes.frozen(code)
 
     def many(self, points: Points) -> Indices:
-        drawers = [self._drawer(axis, buckets) for axis, buckets in enumerate(points.T)]
-        return self._lanes.in_chunks(
-            lambda some: self._lanes.codes_for(reduce(imul, map(call, drawers, some.T))), points
-        )
+        lookups = [self._lookup(axis, buckets) for axis, buckets in enumerate(points.T)]
 
-    def _drawer(self, axis: int, buckets: NDArray[np.int64]) -> Callable[[NDArray[np.int64]], Draws]:
+        def codes(some: Points) -> Indices:
+            bits = reduce(iadd, map(call, lookups, some.T))
+            bits -= bits // self._span * self._span
+            return self._lanes.ascending(bits)
+
+        return self._lanes.in_chunks(codes, points)
+
+    def _lookup(self, axis: int, buckets: NDArray[np.int64]) -> Callable[[NDArray[np.int64]], Indices]:
         """Where many points lie in few buckets, each bucket is hashed once."""
         if len(buckets) < 256 or int(buckets.max()) - (low := int(buckets.min())) > min(len(buckets) // 2, 1 << 13):
-            return partial(self._draws, axis)
-        table = self._draws(axis, np.arange(low, buckets.max() + 1)).T.copy()
-        return lambda some: table.take(some - low, axis=0).T
+            return partial(self._terms, axis)
+        table = self._terms(axis, np.arange(low, buckets.max() + 1)).copy()
+        return lambda some: table.take(some - low, axis=0)
 
-    def _column(self, axis: int, bucket: int) -> Draws:
-        column = self._draws(axis, np.array([bucket]))
-        remember(self._columns, (axis, bucket), column)
-        return column
-
-    def _draws(self, axis: int, buckets: NDArray[np.int64]) -> Draws:
-        """Odd numbers, so that their product over the axes is a hash of the whole tile."""
+    def _terms(self, axis: int, buckets: NDArray[np.int64]) -> Indices:
+        """What each bucket adds to the bit of each lane: whole steps of the lane, and on the first axis its start."""
+        lanes = self._lanes
         if axis == self.smooth:
-            return self._lanes.draw(mix(buckets.view(np.uint64) ^ self._salts[axis])) | np.uint32(1)
-        tiles = buckets // self._lanes.set_bits
-        own, following = self._lanes.draw(mix((tiles + np.arange(2)[:, None]).view(np.uint64) ^ self._salts[axis]))
-        following -= own
-        following *= (buckets - tiles * self._lanes.set_bits).astype(np.int16) >= self._edges[axis][:, None]
-        following += own
-        following |= np.uint32(1)
-        return following  # type: ignore[no-any-return]
+            draws = lanes.draw(mix(buckets.view(np.uint64) ^ self._salts[axis]))
+        else:
+            tiles = buckets // lanes.set_bits
+            own, draws = lanes.draw(mix((tiles + np.arange(2)[:, None]).view(np.uint64) ^ self._salts[axis]))
+            draws -= own
+            draws *= (buckets - tiles * lanes.set_bits).astype(np.int16) >= self._edges[axis][:, None]
+            draws += own
+        terms = lanes.places_for(draws).astype(self._dtype, copy=False) * lanes.set_bits
+        return (terms if axis else terms + np.arange(lanes.set_bits, dtype=self._dtype)[:, None]).T
 
 
 class TileSearch:

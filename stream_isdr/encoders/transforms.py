@@ -139,7 +139,7 @@ class TransformedEncoder(ScalarEncoder):
         return finite(self._transform.of(number)) if self.ready and number == number else None
 
     def _numbers(self, cells: Floats) -> Floats:
-        return self._transform.of_many(super()._numbers(cells))
+        return self._transform.of_many(super()._numbers(cells)) if self.ready else np.full(len(cells), math.nan)
 
 
 class LogEncoder(TransformedEncoder):

@@ -138,7 +138,7 @@ def test_a_rate_is_per_key_and_skips_unusable_readings():
     assert [encoder.decode(code)["v"] for code in encoder.feed_many(rows)] == [None, None, None, 5, -5, None]
 
 
-@pytest.mark.parametrize("batch", [1, 7, 50, 2000])
+@pytest.mark.parametrize("batch", [1, 7, 20, 50, 2000])
 def test_keys_are_forgotten_alike_under_any_batching(batch):
     random = np.random.default_rng(0)
     rows = list(zip(random.normal(size=2000).tolist(), (random.zipf(1.6, 2000) % 90).tolist(), strict=True))
@@ -151,9 +151,26 @@ def test_keys_are_forgotten_alike_under_any_batching(batch):
 def test_updating_before_encoding_a_delta_is_pointed_out():
     encoder = DeltaEncoder(resolution=1)
     with pytest.warns(UserWarning, match=r"call encode\(x\) before update"):
-        for value in range(30):
-            encoder.update(value**2)
-            encoder.encode(value**2)
+        for value in (10, 11, 1000, 1001):
+            encoder.update(value)
+            encoder.encode(value)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_steady_value_after_a_step_is_not_taken_for_the_wrong_order():
+    encoder = DeltaEncoder(resolution=1)
+    for value in (1, 5):
+        encoder.update(value)
+    assert [encoder.decode(encoder.feed(value)) for value in (5, 5, 5, 7, 7, 9, 9)] == [0, 0, 0, 2, 0, 2, 0]
+
+
+def test_a_batch_of_very_many_keys_continues_from_the_one_before():
+    keys, encoder = np.random.default_rng(0).permutation(70_000), DeltaEncoder(resolution=1, key="k")
+    encoder.update_many({"value": keys * 3.0, "k": keys})
+    codes = encoder.feed_many({"value": [*keys * 3.0 + 1, *keys * 3.0 + 3], "k": list(map(str, keys)) * 2})
+    assert [np.unique(half.indices, axis=0).tolist() for half in (codes[:70_000], codes[70_000:])] == [
+        [ScalarEncoder(resolution=1).encode(change).indices.tolist()] for change in (1, 2)
+    ]
 
 
 class Recorder(base.Regressor):
