@@ -44,7 +44,7 @@ def as_column(values: Any) -> Column:
     if hasattr(getattr(values, "array", None), "__arrow_array__"):  # pandas, with text or nullable numbers
         column = values.array.__arrow_array__()
         return list(values) if hasattr(column.type, "extension_name") else column  # periods and intervals
-    if hasattr(values, "dt"):  # pandas again, which would make an object of each time
+    if hasattr(getattr(values, "array", values), "tz"):  # pandas, with times
         import pyarrow as pa
 
         return pa.array(values)

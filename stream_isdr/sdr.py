@@ -38,10 +38,11 @@ class SDR:
 
     @classmethod
     def shared(cls, indices: Indices, size: int) -> "SDR":
-        """A pattern that is safe to hand out again and again, since it cannot be written to."""
-        raw = indices.tobytes()
-        pattern = cls(np.frombuffer(raw, indices.dtype), size)
-        pattern.raw = raw
+        """A pattern that is safe to hand out again and again, since `indices` can no longer be written to."""
+        own = indices if indices.base is None else indices.copy()
+        own.setflags(False)
+        pattern = cls(own, size)
+        pattern.raw = own.tobytes()
         return pattern
 
     @classmethod

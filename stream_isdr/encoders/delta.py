@@ -61,7 +61,7 @@ class DeltaEncoder(ScalarEncoder):
         if rate and not time:
             raise ConfigError(
                 "time: a rate needs the field that holds each record's time; "
-                'set time = "FIELD" here or at the top of the config file, or pass --time FIELD'
+                'add time = "FIELD" to these settings, or at the top of the config file'
             )
         self.rate, self.key, self.time, self.limit = rate, key, time, limit
         self.zone, self._zone = zone, zone_named(zone)

@@ -17,7 +17,6 @@ from stream_isdr.encoders.scalar import ScalarEncoder
 from stream_isdr.errors import ConfigError
 from stream_isdr.sdr import SDR, Indices
 from stream_isdr.settings import Count
-from stream_isdr.stats import MAX_NAME_LENGTH
 from stream_isdr.values import Floats
 
 # Counts are whole numbers, so that sums do not depend on batching. To decay them, each record weighs more than the one
@@ -65,22 +64,24 @@ class FrequencyEncoder(Encoder):
         self._layout = SideBySide([self._identity, self._amount])
         self.parts, self.missing_code, self.stats = self._layout.parts, self._layout.missing_code, self._identity.stats
         self.history = History(limit, 0)  # a sum of weights, and its era
-        self._patterns: dict[tuple[str | None, int], SDR] = {}
+        self._patterns: dict[tuple[str, int], SDR] = {}
         self._clock = self._total = self._era = 0
         self._weight = self._weights(0)
         self._begin(calibrates=False)
 
     def encode(self, value: Any) -> SDR:
-        name = self._identity._name(value)
-        if name is None:
+        key = self._key(value)
+        if key is None:
             return self.missing_code
-        key = name if len(name) <= MAX_NAME_LENGTH else short(name)
         bucket = self._bucket(self._measure(key), math)
         pattern = self._patterns.get((key, bucket))
         if pattern is None:
-            pattern = self._layout.join_shared((self._identity.encode(name), self._amount.encode(bucket)))
+            pattern = self._layout.join_shared((self._identity.encode(value), self._amount.encode(bucket)))
             remember(self._patterns, (key, bucket), pattern)
         return pattern
+
+    def _key(self, value: Any) -> str | None:
+        return value if type(value) is str and value in self.stats.counts else short(self._identity._name(value))
 
     def _bucket(self, amount: Any, using: Any) -> Any:
         """By a piecewise-linear logarithm, for one amount or an array of them."""
@@ -88,8 +89,8 @@ class FrequencyEncoder(Encoder):
         return using.floor((mantissa * 2.0 + (exponent - 2)) * self._per_doubling)
 
     def number(self, value: Any) -> float | None:
-        name = self._identity._name(value)
-        return None if name is None else self._measure(short(name))
+        key = self._key(value)
+        return None if key is None else self._measure(key)
 
     def _measure(self, key: str | None) -> float:
         return self._sum(key) / float(self._weight if self.measure == "count" else self._total or 1)
@@ -108,9 +109,8 @@ class FrequencyEncoder(Encoder):
         part = rest * _UNIT // self.half_life_records
         return (_UNIT + part - part * (_UNIT - part) * 11 // (32 * _UNIT)) << doublings % _ERA
 
-    def _advance(self, records: int, weights: int) -> None:
-        self._clock += records
-        self._total += weights
+    def _decay(self) -> None:
+        """Brings the weight, era and total up to the clock."""
         if self.half_life_records:
             era = self._clock // (_ERA * self.half_life_records)
             self._total >>= _ERA * (era - self._era)
@@ -118,13 +118,16 @@ class FrequencyEncoder(Encoder):
 
     def _count(self, key: str | None) -> None:
         self.history.put(key, self._sum(key) + self._weight, self._era)
-        self._advance(1, self._weight)
+        self._clock += 1
+        self._total += self._weight
+        if self.half_life_records:  # saves a call
+            self._decay()
 
     def _observe(self, value: Any) -> None:
-        name = self._identity._name(value)
-        self.stats.update(name)
-        if name is not None:
-            self._count(name if len(name) <= MAX_NAME_LENGTH else short(name))
+        self._identity.update(value)
+        key = self._key(value)
+        if key is not None:
+            self._count(key)
 
     update = _observe  # there is no warm-up
 
@@ -175,7 +178,8 @@ class FrequencyEncoder(Encoder):
         sums += np.repeat((earlier >> _ERA * (self._era - eras)) - sums[groups.firsts], groups.sizes)
         self.history.put_many(groups, slots, sums[groups.lasts] + gathered[groups.lasts], self._era)
         wholes = weights if self.measure == "count" else np.maximum(self._total + weights.cumsum() - weights, 1)
-        self._advance(len(rows), int(weights.sum()))
+        self._clock, self._total = self._clock + len(rows), self._total + int(weights.sum())
+        self._decay()
         return groups.in_row_order(sums) / wholes  # type: ignore[no-any-return]
 
     def _examples(self, cells: Names) -> list[Any]:
@@ -191,6 +195,6 @@ class FrequencyEncoder(Encoder):
     def restore(self, state: Mapping[str, Any]) -> None:
         super().restore(state)
         self.history.restore(state["history"])
-        self._clock = self._total = self._era = 0
-        self._advance(state["clock"], 0)
+        self._clock, self._era = state["clock"], 0
+        self._decay()
         self._total = state["total"]
