@@ -28,9 +28,10 @@ class Live:
         places = {"source": self.kafka.url(self.topic), "sink": self.kafka.url(self.group), "group": self.group}
         return Worker({"task": task, "kafka.client": client, **places, **more}, self.folder / "worker.log")
 
-    def catch_up(self):
+    def catch_up(self, worker):
         self.feed(100, 0.1)
-        wait_for(lambda: self.kafka.committed(self.group, self.topic) == self.sent, 300)
+        with self.kafka.progress(self.group, self.topic) as committed:
+            wait_for(lambda: worker.said(SEATED) and committed() == self.sent)
 
     def feed(self, rate, seconds):
         began, step = time.monotonic(), rate // 100
@@ -56,7 +57,7 @@ def latency(live):
     for task in ("encode", "detect"):
         for client in CLIENTS:
             with live.worker(task, client, **{"kafka.snapshot_seconds": 5}) as worker:
-                live.catch_up()
+                live.catch_up(worker)
                 outputs = (each for each in live.arrivals(1000, 16) if each[0].topic() == live.group)
                 delays = [now - json.loads(message.value())["time"] for message, now in outputs]
                 worker.stop()
@@ -67,7 +68,7 @@ def state(live):
     heading("One record a key a second", "Job", "State written over output", "From partitions to output after a kill")
     for task, seconds in (("encode", 12), ("detect", 45)):
         with live.worker(task) as worker:
-            live.catch_up()
+            live.catch_up(worker)
             written = {True: 0, False: 0}
             for message, _ in live.arrivals(KEYS, seconds):
                 written[message.topic() == live.group] += len(message)

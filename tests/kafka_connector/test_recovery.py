@@ -14,7 +14,7 @@ from stream_isdr_connectors.kafka.ledger import GroupLedger
 from stream_isdr_connectors.kafka.settings import KafkaSettings
 from stream_isdr_connectors.kafka.store import MANIFEST, Store
 from tests.broker.topics import wait_for
-from tests.kafka_connector.workers import Worker, pipeline, readings, run, running
+from tests.kafka_connector.workers import CLIENTS, Worker, pipeline, readings, run, running
 
 one_client = pytest.mark.parametrize("client", ["confluent-kafka"])  # for what lies wholly above the seam
 
@@ -108,6 +108,10 @@ def test_a_worker_that_has_lost_its_place_cannot_commit(kafka, client):
     writer.transact([Parcel(out, [0], [None], [b"in time"])], topic, {0: Mark(1, "me")}, fence)
     assert wait_for(lambda: zombie.marks([0])) == {0: Mark(1, "me")}
     zombie.close()
+    for name in CLIENTS:
+        heir = Client.choose(kafka.address, KafkaSettings(client=name)).member(topic, topic)
+        assert wait_for(lambda heir=heir: heir.marks([0])) == {0: Mark(1, "me")}
+        heir.close()
     with pytest.raises(Outage):
         writer.transact([Parcel(out, [0], [None], [b"too late"])], topic, {0: Mark(2, "me")}, fence)
     discard(writer, connect.writer(topic))

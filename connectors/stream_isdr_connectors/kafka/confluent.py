@@ -195,7 +195,14 @@ class _Member(Member):
                 if error.args[0].code() in passing:
                     return None
                 raise
-        return {place.partition: Mark(place.offset, place.metadata or "") for place in found if place.offset >= 0}
+        return {place.partition: Mark(place.offset, self._author(place)) for place in found if place.offset >= 0}
+
+    @staticmethod
+    def _author(place: TopicPartition) -> str:
+        try:
+            return place.metadata or ""
+        except UnicodeDecodeError:  # another program's, which the library reads beyond its end
+            return ""
 
     def close(self) -> None:
         self._consumer.close()

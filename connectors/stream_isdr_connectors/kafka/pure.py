@@ -246,7 +246,11 @@ class _Member(Member, ConsumerRebalanceListener):  # type: ignore[misc]
                 }
             except errors.RetriableError:
                 return None
-        return {partition: Mark(mark.offset, mark.metadata or "") for partition, mark in found.items() if mark}
+        return {
+            partition: Mark(mark.offset, (mark.metadata or "").rstrip("\0"))
+            for partition, mark in found.items()
+            if mark
+        }
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=1000)
@@ -273,7 +277,11 @@ class _Writer(Writer):
                     receipt.get(REQUEST_SECONDS)
 
     def transact(self, parcels: Sequence[Parcel], topic: str, marks: Mapping[int, Mark], fence: Any) -> None:
-        offsets = {TopicPartition(topic, partition): OffsetAndMetadata(*mark) for partition, mark in marks.items()}
+        # confluent-kafka ends this text with a zero byte, and reads on past the end of one that has none.
+        offsets = {
+            TopicPartition(topic, partition): OffsetAndMetadata(mark.offset, mark.author + "\0")
+            for partition, mark in marks.items()
+        }
         outcome: Future[None] = Future()
 
         def finish() -> None:
