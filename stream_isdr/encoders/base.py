@@ -287,7 +287,7 @@ class Encoder(river.Transformer):
         from stream_isdr.encoders.record import RecordEncoder
 
         name = "*" if "*" in self.reads("*") else self.type
-        alike = type(self)(**self._arguments | {"calibration": self.calibration})
+        alike = self.clone({"calibration": self.calibration} if self.calibration else None)
         return RecordEncoder({name: alike}, warm_up=self.warm_up if not self.ready else 1)
 
     def learn_one(self, x: dict[Any, Any]) -> None:
