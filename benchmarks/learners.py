@@ -30,6 +30,7 @@ def classification_sets(data=None):
         "RandomRBF, drifting": _take(synth.RandomRBFDrift(7, 7, n_classes=4, change_speed=0.001), 3000),
         "Sine, four concepts": _take(chain(*(synth.Sine(concept, seed=7 + concept).take(750) for concept in range(4)))),
         "Hyperplane, drifting": _take(synth.Hyperplane(seed=7, n_drift_features=5, mag_change=0.001), 3000),
+        "SEA, noisy": _take(synth.SEA(noise=0.1, seed=7), 3000),
         "Waveform": _take(synth.Waveform(seed=7), 3000),
     }
     if data:
@@ -117,7 +118,9 @@ def regression(data):
 
 def retention():
     """Learn 0 to 100, then only what lies above, up to `growth` times as far."""
-    harness.heading("RMSE after a shift, old range / new range", "Model", "2x", "5x", "100x", "100x, stretched")
+    harness.heading(
+        "RMSE after a shift, old range / new range", "Model", "2x", "5x", "100x", "100x, stretched", "2x, swept"
+    )
     declared = {"x": {"type": "scalar", "minimum": 0, "maximum": 100, "set_bits": 20, "size": 500}}
     models = {
         "Regressor, self-calibrated": Regressor,
@@ -129,7 +132,7 @@ def retention():
     }
     for name, make in models.items():
         cells = []
-        for growth, stretch in ((2, 1), (5, 1), (100, 1), (100, 99)):
+        for growth, stretch, swept in ((2, 1, 0), (5, 1, 0), (100, 1, 0), (100, 99, 0), (2, 1, 1)):
 
             def truth(x, stretch=stretch):
                 x = np.where(x < 100, x, 100 + (x - 100) / stretch)
@@ -137,13 +140,18 @@ def retention():
 
             random, model, ranges = np.random.default_rng(0), make(), ((0, 100), (100, 100 * growth))
             xs = np.concatenate([random.uniform(*ends, 20_000) for ends in ranges])
+            if swept:
+                xs[20_000:].sort()
             for x, y in zip(xs.tolist(), truth(xs).tolist(), strict=True):
                 model.learn_one({"x": x}, y)
             probes = [random.uniform(*ends, 1000) for ends in ranges]
             errors = [[model.predict_one({"x": x}) for x in xs.tolist()] - truth(xs) for xs in probes]
             cells.append(" / ".join(f"{np.sqrt(np.mean(error**2)):.3f}" for error in errors))
         harness.line(name, *cells)
-    print("\nThe target is sin(x/8) + x/50. Stretched, the new range holds as many of its waves as the old.")
+    print(
+        "\nThe target is sin(x/8) + x/50. Stretched, the new range holds as many of its waves as the old. "
+        "Swept, its records come in rising order."
+    )
 
 
 def speed(fields):

@@ -1,14 +1,17 @@
 """What a record encoder hands to river models."""
 
+import marshal
 from math import sqrt
+from struct import Struct
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, cast, get_args
 
 import numpy as np
 from river import base as river
 from river.compose import Pipeline
+from xxhash import xxh3_64_intdigest
 
 from stream_isdr.encoders.codebook import remember
-from stream_isdr.encoders.positions import CATEGORY, NUMBER, PATTERN, UNANCHORED, Part, hash_codes, parts_of
+from stream_isdr.encoders.positions import CATEGORY, NUMBER, PATTERN, UNANCHORED, Part, bucket_of, parts_of
 from stream_isdr.errors import ConfigError
 from stream_isdr.frames import as_record
 from stream_isdr.sdr import Indices
@@ -37,6 +40,14 @@ def style_for(model: Any) -> Style:
     return "combinations" if sparse or not home.startswith("river.") else "positions"
 
 
+def snapshot(record: Any, encoder: "RecordEncoder") -> bytes | None:
+    """Equal snapshots, other than `None`, mean equal codes. Unlike a copy, it sees changes within nested values."""
+    try:
+        return marshal.dumps(record, 2) if type(record) is dict and not encoder.reads_history else None
+    except ValueError:  # it holds more than plain data
+        return None
+
+
 class Features:
     """Turns a record's bits into a river model's features, by the encoder's saved settings alone.
 
@@ -48,57 +59,67 @@ class Features:
             raise ConfigError(
                 f"features: unknown style {style!r}; {suggest(str(style), [*get_args(Style), 'numbers'])}"
             )
-        self.style, self.energy_bits = style, energy_bits or encoder.set_bits
+        self.style, self.size, self.energy_bits = style, encoder.size, energy_bits or encoder.set_bits
         self._parts = parts_of(encoder) if style not in ("bits", "dense") else []
         self._value = sqrt(min(1.0, _ENERGY / max(1, self.energy_bits)))
         self._zeros = dict.fromkeys(range(encoder.size if style == "dense" else 0), 0.0)
+        self._split = Struct("".join(f"{4 * part.set_bits}s" for part in self._parts)).unpack
         self._seen: list[dict[bytes, tuple[dict[int, float], bool]]] = [{} for _ in self._parts]
 
     def __call__(self, bits: Indices) -> dict[int, float]:
         if self.style in ("bits", "dense"):
             return self._zeros | dict.fromkeys(bits.tolist(), 1.0)
         features: dict[int, float] = {}
-        raw, width, region = bits.tobytes(), bits.itemsize, 0
-        for part, seen in zip(self._parts, self._seen, strict=True):
-            start, stop = part.first_column, part.first_column + part.set_bits
-            found = seen.get(code := raw[start * width : stop * width])
-            if found is None:
+        region, codes = 0, self._split(bits.astype(np.int32).tobytes())
+        for part, seen, code in zip(self._parts, self._seen, codes, strict=True):
+            if (found := seen.get(code)) is None:
                 describe = self._position if self.style == "positions" else self._combinations
-                remember(seen, code, found := describe(part, bits[start:stop].astype(np.int64) - part.first_bit))
-            features.update(found[0])
+                own_bits = [bit - part.first_bit for bit in memoryview(code).cast("i")]
+                remember(seen, code, found := describe(part, own_bits))
+            features |= found[0]
             if found[1]:
                 region = (region * 1_000_003 + part.first_bit + 1) % 65_521 + 1
         if region:  # it takes up the shift in the target's level, which would otherwise move the model's intercept
             features[-_HASHED_FEATURES - region] = sqrt(_ENERGY)
         return features
 
-    def _combinations(self, part: Part, code: Any) -> tuple[dict[int, float], bool]:
-        """Within a range, the bits themselves. Elsewhere, triples from neighbouring lanes, under negative names."""
-        if part.kind in (NUMBER, PATTERN) and _is_run(code):
-            return dict.fromkeys((code + part.first_bit).tolist(), self._value), False
-        by_lane = code[np.argsort(code % part.set_bits, kind="stable")] + part.first_bit
-        triples = np.stack([np.roll(by_lane, -shift) for shift in range(3)], axis=1)
-        names = ~(hash_codes(triples) % 2_147_483_629 % _HASHED_FEATURES)
-        has_value = len(set((code % part.set_bits).tolist())) == part.set_bits
-        return dict.fromkeys(names.tolist(), self._value), part.kind == NUMBER and has_value
+    def _combinations(self, part: Part, code: list[int]) -> tuple[dict[int, float], bool]:
+        """Few features, since a model pays for each. Only those of a range have names from 0 up.
 
-    def _position(self, part: Part, code: Any) -> tuple[dict[int, float], bool]:
+        A run is pooled into the two blocks of bits that it covers, and a position beyond the range likewise. A category
+        is all its bits together, and any other code gives triples of bits from neighbouring lanes.
+        """
+        value = self._value * sqrt(part.set_bits)
+        if part.kind == CATEGORY:
+            return {_name(part, *code): value}, False
+        bucket = bucket_of(part, code)
+        if bucket is None:
+            lanes = _by_lane(part, code) * 3
+            names = [_name(part, *lanes[lane : lane + 3]) for lane in range(part.set_bits)]
+            has_value = len({bit % part.set_bits for bit in code}) == part.set_bits
+            return dict.fromkeys(names, self._value), part.kind == NUMBER and has_value
+        block, share = divmod(bucket / part.set_bits, 1)
+        within = part.kind != UNANCHORED and 0 <= bucket <= part.span
+        first, second = (part.first_bit + n if within else _name(part, n) for n in (int(block), int(block) + 1))
+        return {first: value * (1 - share), second: value * share}, part.kind == NUMBER and not within
+
+    def _position(self, part: Part, code: list[int]) -> tuple[dict[int, float], bool]:
         """A number from 0 to 1, of which the range takes the middle half; for other parts, a few lanes' bits."""
         if part.kind in (CATEGORY, PATTERN):
-            by_lane = code[np.argsort(code % part.set_bits, kind="stable")][:_LANES_OF_A_CATEGORY]
-            return dict(enumerate((by_lane / max(1, part.span)).tolist(), part.first_bit)), False
-        bucket = code[0]
-        if part.kind == UNANCHORED or not _is_run(code) or bucket > part.span:
-            listed = part.atlas[:, 0].searchsorted(wanted := hash_codes(code[None])[0])
-            if listed == len(part.atlas) or part.atlas[listed, 0] != wanted:
-                return {part.first_bit: 0.0}, False
-            bucket = part.atlas[listed, 1]
-        offset = 2 * int(bucket) / part.span - 1
+            lanes = _by_lane(part, code)[:_LANES_OF_A_CATEGORY]
+            return {name: bit / max(1, part.span) for name, bit in enumerate(lanes, part.first_bit)}, False
+        if (bucket := bucket_of(part, code)) is None:
+            return {part.first_bit: 0.0}, False
+        offset = 2 * bucket / part.span - 1
         return {part.first_bit: 0.5 + offset / (2 + 2 * abs(offset))}, False
 
 
-def _is_run(code: Any) -> bool:
-    return bool(code[-1] - code[0] == len(code) - 1)
+def _by_lane(part: Part, code: list[int]) -> list[int]:
+    return sorted(code, key=lambda bit: bit % part.set_bits)
+
+
+def _name(part: Part, *numbers: int) -> int:
+    return ~(xxh3_64_intdigest(repr((part.first_bit, numbers)).encode()) % _HASHED_FEATURES)
 
 
 class RiverBridge(river.Transformer):
@@ -107,6 +128,7 @@ class RiverBridge(river.Transformer):
     features: str
     energy_bits: int | None = None  # see `Features`
     _features: Features | None = None
+    _latest: tuple[bytes | None, dict[Any, float]] = (None, {})  # a pipeline transforms each record twice
     _just_learned: tuple[dict[Any, Any], dict[Any, float]] | None = None
 
     def learn_one(self, x: dict[Any, Any]) -> None:
@@ -126,9 +148,12 @@ class RiverBridge(river.Transformer):
             return {}
         if self.features == "numbers":
             return encoder.numbers(x)
-        if self._features is None or self._features.style != self.features:
-            self._features = Features(encoder, self.features, self.energy_bits)
-        return self._features(encoder.encode(x).indices)
+        if self._features is None or (self._features.style, self._features.size) != (self.features, encoder.size):
+            self._features, self._latest = Features(encoder, self.features, self.energy_bits), (None, {})
+        key, latest = snapshot(x, encoder), self._latest
+        if key is None or key != latest[0]:
+            self._latest = latest = key, self._features(encoder.encode(x).indices)
+        return latest[1].copy()
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return *self.__reduce__(), {"energy_bits": self.energy_bits}

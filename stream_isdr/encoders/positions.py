@@ -1,5 +1,6 @@
 """What the saved settings alone tell about a record's bits: what each part holds, and where each code lies."""
 
+from bisect import bisect_left
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -55,9 +56,18 @@ def parts_of(encoder: "RecordEncoder") -> list[Part]:
     return parts
 
 
-def hash_codes(codes: Indices) -> NDArray[np.int64]:
+def bucket_of(part: Part, code: list[int]) -> int | None:
+    """Where a code lies, given as bits from the part's start, if it is a run or in the atlas."""
+    if part.kind != UNANCHORED and code[-1] - code[0] == len(code) - 1 and code[0] <= part.span:
+        return code[0]
+    wanted = _hash_codes(np.array(code))
+    row = bisect_left(part.atlas[:, 0], wanted)
+    return int(part.atlas[row, 1]) if row < len(part.atlas) and part.atlas[row, 0] == wanted else None
+
+
+def _hash_codes(codes: Indices) -> NDArray[np.int64]:
     """Each row's bits as the digits of a number in `HASH_BASE`, modulo 2**64."""
-    return codes @ np.cumprod([1] + [HASH_BASE] * (codes.shape[1] - 1))[::-1]
+    return codes @ np.cumprod([1] + [HASH_BASE] * (codes.shape[-1] - 1))[::-1]
 
 
 def _kind(field: Encoder) -> int:
@@ -74,6 +84,6 @@ def _atlas(size: int, set_bits: int, seed: int, anchored: bool, *centres: int) -
     outward = np.stack([(size - set_bits) * anchored + steps, -1 - steps], axis=1).reshape(-1)
     buckets, lanes = np.concatenate([outward + centre for centre in centres]), Lanes(size, set_bits, seed)
     pages = np.array_split(buckets, 1 + len(buckets) * set_bits // 8192)  # which stay in the processor's cache
-    hashes = np.concatenate([hash_codes(lanes.slide(page, anchored)) for page in pages])
+    hashes = np.concatenate([_hash_codes(lanes.slide(page, anchored)) for page in pages])
     hashes, nearest = np.unique(hashes, return_index=True)
     return np.stack([hashes, buckets[nearest]], axis=1)

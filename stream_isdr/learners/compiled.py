@@ -36,7 +36,7 @@ def mix(first: int, second: int) -> int:
 
 
 @kernel
-def softmax(scores: Array, count: int) -> None:
+def softmax(scores: Array, count: int, odds: Array) -> None:
     """Turn the first `count` scores into probabilities."""
     highest, total = scores[0], 0.0
     for index in range(count):
@@ -46,11 +46,10 @@ def softmax(scores: Array, count: int) -> None:
         power = 1 + small * (1 + small * (1 / 2 + small / 6))  # exp(small), as libm's differs between machines
         for _ in range(6):
             power *= power
-        scores[index] = power
+        odds[index] = power
+        total += power
     for index in range(count):
-        total += scores[index]
-    for index in range(count):
-        scores[index] /= total
+        odds[index] /= total
 
 
 @kernel

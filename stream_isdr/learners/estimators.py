@@ -13,6 +13,7 @@ from river.utils.dataframe import into_frame, to_native_frame, to_native_series
 
 from stream_isdr.atomic import write_atomically
 from stream_isdr.compiling import Array
+from stream_isdr.encoders.bridge import snapshot
 from stream_isdr.encoders.record import RecordEncoder
 from stream_isdr.errors import ConfigError, DataError, StateError
 from stream_isdr.frames import as_column, as_record, as_table
@@ -39,6 +40,7 @@ class _Learner(river.Estimator):
         self._held: list[dict[str, Any]] = []  # the records of the warm-up
         self._held_targets: list[list[float]] = []
         self._stand_in: tuple[int, RecordEncoder, list[BuiltInModel]] | None = None
+        self._latest: tuple[bytes | None, Array] = (None, NO_TARGETS)  # a record's snapshot, and its bits
 
     @abstractmethod
     def _target(self, y: Any) -> Array:
@@ -58,7 +60,7 @@ class _Learner(river.Estimator):
         if self._models or self._start():
             bits = self._row(x, self.encoder)
             for output, model in enumerate(self._models):
-                model.run(bits, target[output : output + 1])
+                model.learn_one(bits, target[output : output + 1])
             if not isinstance(x, SDR):
                 self.encoder.update(x)
         else:
@@ -106,9 +108,12 @@ class _Learner(river.Estimator):
         return answers
 
     def _row(self, x: Any, encoder: RecordEncoder) -> Array:
-        if isinstance(x, SDR):
-            return self._rows(SDRBatch(x.indices[None], x.size))
-        return encoder.encode(x).indices[None]
+        """A record is usually predicted and then learned, and gets the same array both times."""
+        key = snapshot(x, encoder) if self._models else None
+        if key is None or key != self._latest[0]:
+            bits = self._rows(SDRBatch(x.indices[None], x.size)) if isinstance(x, SDR) else encoder.encode(x).indices
+            self._latest = key, bits.astype(np.int32).reshape(1, -1)
+        return self._latest[1]
 
     def _rows(self, batch: SDRBatch) -> Array:
         encoder, found = self.encoder, (batch.indices.shape[1], batch.size)
@@ -167,6 +172,7 @@ class _Learner(river.Estimator):
     def restore(self, state: dict[str, Any]) -> None:
         """The encoder must be the one that `state` was learned with, or that with fields appended."""
         self._held, self._held_targets = map(list, state["held"])
+        self._latest = (None, NO_TARGETS)
         self._models, self._stand_in = self._new_models(self.encoder) if state["models"] else [], None
         for model, saved in zip(self._models, state["models"], strict=True):
             model.restore(saved)
@@ -247,7 +253,7 @@ class Classifier(_Learner, river.Classifier):
     def predict_one(self, x: Any, **kwargs: Any) -> Any:
         """The most likely class, or `None` before any was learned."""
         encoder, models = self._current()
-        number = models[0].run(self._row(x, encoder), NO_TARGETS)[0, 0] if models else math.nan
+        number = models[0].predict_one(self._row(x, encoder)) if models else math.nan
         return None if math.isnan(number) else self._classes.classes[int(number)]
 
     def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
@@ -261,7 +267,7 @@ class Classifier(_Learner, river.Classifier):
         bits = self._rows(X if isinstance(X, SDRBatch) else encoder.encode_many(X))
         odds = np.zeros((len(bits), len(self._classes.classes)))
         for row in range(len(bits) if models else 0):
-            known = models[0].probabilities(bits[row : row + 1])
+            known = models[0].probabilities(np.array(bits[row : row + 1], np.int32))
             odds[row, : len(known)] = known
         return to_native_frame(odds, like=into_frame(X), columns=self.classes) if is_into_dataframe(X) else odds
 
@@ -305,5 +311,5 @@ class Regressor(_Learner, river.Regressor):
         bits = self._row(x, encoder)
         if len(models) != 1:
             return float(self._decode(self._answers(models, bits))[0])
-        answer = float(models[0].run(bits, NO_TARGETS)[0, 0])
+        answer = models[0].predict_one(bits)
         return 0.0 if math.isnan(answer) else answer

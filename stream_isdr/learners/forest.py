@@ -27,6 +27,8 @@ _UNIT = 1 << 20  # distances are added up as integers, which the compiler may do
 class Forest(NamedTuple):
     points: Array  # a ring of recent records
     targets: Array  # of each: its target, and the linear model's error
+    kept_bits: Array  # an even sample of all the records that crept beyond a range
+    kept_targets: Array
     nodes: Array  # by tree
     older: Array  # by tree and row: the next row in the same leaf, or -1
     gains: Array  # by part: what its splits have gained of late, and how many were tried
@@ -46,6 +48,8 @@ def new_forest(reader: Reader, outputs: int, trees: int, rows: int) -> Forest:
     return Forest(
         points=np.zeros((rows, parts), np.int32),
         targets=np.zeros((rows, 2)),
+        kept_bits=np.zeros((rows // 2, reader.parts["set_bits"].sum()), np.int32),
+        kept_targets=np.zeros(rows // 2),
         nodes=nodes,
         older=np.zeros((trees, rows), np.int16),
         gains=np.zeros((2, parts)),
@@ -111,6 +115,16 @@ def remember(forest: Forest, reader: Reader, learned: int, target: float, error:
     for tree in range(len(forest.nodes)):
         leaf = forest.nodes[tree, forest.leaves[tree]]
         forest.older[tree, row], leaf[NEWEST] = leaf[NEWEST], row
+
+
+@inlined
+def keep(forest: Forest, bits: Array, target: float, number: int) -> None:
+    """Offer the sample its record of this `number`, from 0. All that were offered have the same chance to be in it."""
+    row = number if number < len(forest.kept_targets) else mix(number, number) % (number + 1)
+    if row < len(forest.kept_targets):
+        forest.kept_targets[row] = target
+        for column in range(len(bits)):
+            forest.kept_bits[row, column] = bits[column]
 
 
 @kernel

@@ -9,7 +9,7 @@ from stream_isdr.learners.compiled import inlined, kalman_gain, kernel
 from stream_isdr.learners.reading import Reader
 
 _BLOCK = 64  # inputs whose covariance is kept together; blocks keep the cost linear in the fields
-_FIRST_VARIANCE, _DRIFT = 4.0, 6e-6  # of a weight, at first and added with each record
+_FIRST_VARIANCE = 4.0  # of a weight
 _REACH = 3.0  # how far a trend is followed, in multiples of the largest input so far
 
 
@@ -47,12 +47,12 @@ def unsettle(linear: Linear) -> None:
     """Keep the weights, but let the next records overrule them."""
     block = linear.covariance.shape[1]
     for index in range(len(linear.inputs)):
-        linear.covariance[index // block, index % block, index % block] += 1 / linear.reach[index] ** 2
+        linear.covariance[index // block, index % block, index % block] += 2 / linear.reach[index] ** 2
 
 
 @kernel
-def correct(linear: Linear, errors: Array, outputs: int, noise: float) -> None:
-    """All outputs share one covariance, so each costs only its weights."""
+def correct(linear: Linear, errors: Array, outputs: int, noise: float, drift: float) -> None:
+    """All outputs share one covariance, so each costs only its weights. Each weight's variance grows by `drift`."""
     inputs, block, blocks = linear.inputs, linear.covariance.shape[1], len(linear.covariance)
     odds = 0.0
     for number in range(blocks):
@@ -64,7 +64,7 @@ def correct(linear: Linear, errors: Array, outputs: int, noise: float) -> None:
             taken += linear.gain[index] * inputs[index]
             linear.reach[index] = max(linear.reach[index], abs(inputs[index]))
             if covariance[index - start, index - start] < _FIRST_VARIANCE:
-                covariance[index - start, index - start] += _DRIFT / linear.reach[index] ** 2
+                covariance[index - start, index - start] += drift / linear.reach[index] ** 2
         # Blocks share one error, each in proportion to its own uncertainty.
         rest = max(1 - taken, 1e-12)
         odds += taken / rest

@@ -7,20 +7,22 @@ import numpy as np
 
 from stream_isdr.compiling import Array, Struct
 from stream_isdr.encoders.positions import NUMBER
-from stream_isdr.learners.compiled import inlined, kalman_gain, kernel
+from stream_isdr.learners.compiled import inlined, kalman_gain
 from stream_isdr.learners.reading import Reader
 
-# The rows of the opinions, after the two tile models'. LEAVES, NEAREST and LEAVES_AGAIN are three ways to count the
-# forest's voters. OTHER is the class profiles, or the linear model plus its last error. The rest are a key's history.
-LINEAR, LEAVES, NEAREST, LEAVES_AGAIN, OTHER, LAST, RECENT, LAST_ERROR, STEADY_ERROR, EXPERTS = range(2, 12)
+# The rows of the opinions, after the two tile models'. OTHER is the class profiles, or the linear model plus its last
+# error. LEAVES, NEAREST and LEAVES_AGAIN are three ways to count the forest's voters. The rest are a key's history.
+LINEAR, OTHER, LEAVES, NEAREST, LEAVES_AGAIN, LAST, RECENT, LAST_ERROR, STEADY_ERROR, EXPERTS = range(2, 12)
 # RETURNED: a field is back where the stream has long been away from, so only the steady tiles still know the answer.
-# TAIL: the same, but just beyond the range. That may also be the start of a new range, so its mixer never learns.
+# TAIL: the same, but just beyond the range, or some way back along a creeping field's path. That may also be the start
+# of a new range, or noise, so its mixture never learns.
 # JUMPED: the record does not follow on from the last one learned, so the last targets say little.
-USUAL, RETURNED, TAIL, JUMPED, SITUATIONS = range(5)
+# SIMPLE is no record's situation. It mixes only the experts that need few records, and so has few weights to get wrong.
+USUAL, RETURNED, TAIL, JUMPED, SIMPLE, MIXTURES = range(6)
 
 TOTALS = np.dtype(
-    [(name, np.int64) for name in ("learned", "outputs", "trees_grown", "next_growth", "changed_at")]
-    + [(name, np.float64) for name in ("usual_step", "recent_loss", "usual_loss")]
+    [(name, np.int64) for name in ("learned", "outputs", "trees_grown", "next_growth", "changed_at", "crept")]
+    + [(name, np.float64) for name in ("usual_step", "recent_loss", "usual_loss", "simple_lead")]
     # Of a numeric target. Errors and spread are mean absolute ones.
     + [(name, np.float64) for name in ("origin", "mean", "spread", "error", "peak_error", "line_error")]
 )
@@ -33,27 +35,34 @@ HISTORY = np.dtype(
 CHANGE_RECORDS = 20  # about how many it takes to notice a change
 
 _ZONES = 32  # quarters of a range: eight below it, its own four, and twenty above
+_CREEPING = 0.1  # ranges a record
 _MEMORY = 50  # records, for what is usual
 
 
 class Mixer(NamedTuple):
-    weights: Array  # by situation and expert
-    covariance: Array  # by situation
+    weights: Array  # by mixture and expert
+    covariance: Array  # by mixture
+    first_variances: Array
     visits: Array  # by part and zone: how many records were learned there, and about when the last few were
+    paces: Array  # by part: its usual step, in ranges, where any record within the range counts as a whole one
     profiles: Array  # see `profiles`
     totals: Array  # one TOTALS
     scores: Array  # the opinions, by expert and output; one more row holds their situation
+    latest: Array  # of the last record: its number of features, its step from the one before, and the answer
     work: Array
 
 
 def new_mixer(parts: int, outputs: int, weights: Array, variances: Array) -> Mixer:
     return Mixer(
         weights=weights.copy(),
-        covariance=np.tile(np.diag(variances), (SITUATIONS, 1, 1)),
+        covariance=variances[:, None] * np.eye(EXPERTS),
+        first_variances=variances,
         visits=np.zeros((parts, _ZONES, 2), np.int64),
+        paces=np.ones(parts),
         profiles=np.zeros((1 + outputs, parts if outputs > 1 else 0, 3)),
         totals=np.zeros(1, TOTALS),
         scores=np.zeros((EXPERTS + 1, outputs)),
+        latest=np.zeros(3),
         work=np.zeros((2, max(EXPERTS, outputs))),
     )
 
@@ -68,8 +77,12 @@ def situation(reader: Reader, mixer: Mixer, last_point: Array, step: float) -> i
     totals = mixer.totals[0]
     for number in range(len(reader.cells)):
         part, position, visits = reader.parts[number], reader.cells[number].position, mixer.visits[number]
+        moved, pace = np.int64(reader.point[number]) - last_point[number], mixer.paces[number]
+        back = moved if last_point[number] < 0 else -moved
+        if pace < _CREEPING and back > 3 * pace * part.span + 1 and not math.isnan(position):
+            return TAIL
         # A stream that has walked back, or come round a cycle, has been learning on the way.
-        walked = 16 * abs(reader.point[number] - last_point[number]) <= part.span
+        walked = 16 * abs(moved) <= part.span
         if part.kind >= NUMBER and not (walked or math.isnan(position)):
             zone, edge = _zone(position), _zone(min(max(position, 0.0), 1.0))
             count, last = visits[zone, 0], visits[zone, 1]
@@ -85,6 +98,18 @@ def situation(reader: Reader, mixer: Mixer, last_point: Array, step: float) -> i
 def is_recent(history: Struct) -> bool:
     """Whether the key has last targets, and its labels have not stopped."""
     return history.count > 0 and history.wait <= 4 * history.usual_wait + 2  # type: ignore[no-any-return]
+
+
+@inlined
+def creeps(reader: Reader, mixer: Mixer, last_point: Array) -> bool:
+    """Update the paces, and tell whether any number has been moving in small steps beyond its range."""
+    slowest = 1.0
+    for number in range(len(reader.cells)):
+        position, span = reader.cells[number].position, reader.parts[number].span
+        step = abs(np.int64(reader.point[number]) - last_point[number]) / span if abs(position - 0.5) > 0.5 else 1.0
+        mixer.paces[number] += (min(step, 1.0) - mixer.paces[number]) / 8
+        slowest = min(slowest, mixer.paces[number])
+    return slowest < _CREEPING
 
 
 @inlined
@@ -120,17 +145,20 @@ def weigh_voters(voters: Array, count: int, softening: float) -> tuple[float, fl
     return shares, weights
 
 
-@kernel
-def correct(mixer: Mixer, situation: int, error: float, noise: float, drift: float) -> None:
-    """A Kalman step for the inputs in `work[1]`."""
-    if situation == TAIL:
-        return
-    covariance, gain = mixer.covariance[situation], mixer.work[0]
-    kalman_gain(covariance, mixer.work[1], EXPERTS, noise, gain)
-    for expert in range(EXPERTS):
-        mixer.weights[situation, expert] += gain[expert] * error
-        if covariance[expert, expert] < 1:  # an expert that never speaks must not become ever less certain
-            covariance[expert, expert] += drift
+@inlined
+def experts_in(mixture: int) -> int:
+    return OTHER + 1 if mixture == SIMPLE else EXPERTS
+
+
+@inlined
+def correct(mixer: Mixer, mixture: int, error: float, noise: float, drift: float) -> None:
+    """A Kalman step for the inputs in `work[1]`. `drift` is a share of the first variances."""
+    covariance, gain, first = mixer.covariance[mixture], mixer.work[0], mixer.first_variances[mixture]
+    kalman_gain(covariance, mixer.work[1], experts_in(mixture), noise, gain)
+    for expert in range(experts_in(mixture)):
+        mixer.weights[mixture, expert] += gain[expert] * error
+        if covariance[expert, expert] < 3 * first[expert]:  # an expert that never speaks must not become ever less sure
+            covariance[expert, expert] += drift * first[expert]
 
 
 @inlined

@@ -23,8 +23,8 @@ _MOST_CLASSES_NOTED = 32  # beyond, a note would take more room than is sensible
 # What is not scratch space, by expert.
 _LEARNED = {
     "linear": ("weights", "covariance", "reach"),
-    "forest": ("points", "targets", "nodes", "older", "gains", "relevance", "scales"),
-    "mixer": ("weights", "covariance", "visits", "profiles", "totals"),
+    "forest": ("points", "targets", "kept_bits", "kept_targets", "nodes", "older", "gains", "relevance", "scales"),
+    "mixer": ("weights", "covariance", "visits", "paces", "profiles", "totals"),
 }
 
 
@@ -53,7 +53,7 @@ class BuiltInModel:
     def __init__(self, reader: Reader, classifies: bool, slots: int = FULL_SLOTS) -> None:
         self.reader, self.classifies = reader, classifies
         self.tiles = Tiles(np.zeros((slots, 4)), np.zeros((slots, 2)), np.zeros(len(reader.parts), np.int64))
-        self._histories = np.zeros(1, mixing.HISTORY)
+        self._histories, self._answer = np.zeros(1, mixing.HISTORY), np.zeros((1, 2))
         self._allocate(2 if classifies else 1)
 
     def _allocate(self, outputs: int) -> None:
@@ -63,7 +63,8 @@ class BuiltInModel:
         self.forest = new_forest(self.reader, outputs, trees=8 if rows > 256 else 4, rows=rows)
         kind = classification if self.classifies else regression
         self.mixer = mixing.new_mixer(parts, outputs, kind.FIRST_WEIGHTS, kind.FIRST_VARIANCES)
-        self._arguments = (self.reader, self.tiles, self.linear, self.forest, self.mixer, self.classifies)
+        self._arguments = (self.reader, self.tiles, self.linear, self.forest, self.mixer)
+        self._latest: Array | None = None  # the bits that the scratch space describes
 
     def run(self, bits: Array, targets: Array, owners: Array = NO_OWNERS, note: bytes = b"") -> Array:
         if self.classifies and len(targets):
@@ -78,16 +79,31 @@ class BuiltInModel:
         answers = np.zeros((len(bits), 2))
         earlier = np.frombuffer(note).reshape(mixing.EXPERTS + 1, -1) if note else _NO_OPINIONS
         bits, targets = np.ascontiguousarray(bits, np.int32), np.ascontiguousarray(targets, np.float64)
-        _compiled()(*self._arguments, bits, targets, self._histories, owners, earlier, answers)
+        _compiled(self.classifies)(*self._arguments, False, bits, targets, self._histories, owners, earlier, answers)
+        self._latest = None
         return answers
+
+    def predict_one(self, bits: Array) -> float:
+        """`run` for one row of int32, in fewer steps."""
+        kernel, self._latest = _compiled(self.classifies), bits
+        kernel(*self._arguments, False, bits, NO_TARGETS, self._histories, NO_OWNERS, _NO_OPINIONS, self._answer)
+        return self._answer.item(0)
+
+    def learn_one(self, bits: Array, target: Array) -> None:
+        """Given the very array that `predict_one` just had, it takes up where that left off."""
+        if bits is not self._latest or (self.classifies and target[0] >= self._room):
+            self.run(bits, target)
+        else:
+            kernel, self._latest = _compiled(self.classifies), None
+            kernel(*self._arguments, True, bits, target, self._histories, NO_OWNERS, _NO_OPINIONS, self._answer)
 
     def note(self) -> bytes:
         outputs = self.mixer.totals["outputs"][0]
         return self.mixer.scores[:, : max(outputs, 1)].tobytes() if outputs <= _MOST_CLASSES_NOTED else b""
 
     def probabilities(self, bits: Array) -> list[float]:
-        """Of each class, for one row."""
-        self.run(bits, NO_TARGETS)
+        """Of each class, for one row of int32."""
+        self.predict_one(bits)
         return self.mixer.work[0, : self.mixer.totals["outputs"][0]].tolist()  # type: ignore[no-any-return]
 
     def _learned(self) -> Iterator[tuple[str, Array]]:
@@ -121,15 +137,17 @@ class BuiltInModel:
         self.tiles = Tiles(_dense(*state["tiles.table"]), _dense(*state["tiles.regions"]), generations)
         self._histories = state["histories"].copy().view(mixing.HISTORY).reshape(-1)
         self._adopt(state, max(len(state["linear.weights"]), 1 + self.classifies))
-        self.forest.scales[1, len(known) :] = 0  # the remembered records do not have the appended fields
+        if len(known) < len(generations):  # the remembered records do not have the appended fields
+            self.forest.scales[1, len(known) :] = self.mixer.totals["crept"] = 0
 
 
 @cache
-def _compiled() -> Callable[..., None]:
+def _compiled(classifies: bool) -> Callable[..., None]:
     """The kernel without numba's check of its arguments' types, which would cost more than the work on one record."""
-    model = BuiltInModel(reader_for(RecordEncoder()), classifies=True, slots=FEWEST_SLOTS)
-    rest = (np.zeros((0, 0), np.int32), NO_TARGETS, model._histories, NO_OWNERS, _NO_OPINIONS, _NO_OPINIONS)
-    return ensemble.run.compile(tuple(map(typeof, (*model._arguments, *rest))))  # type: ignore[attr-defined, no-any-return]
+    model = BuiltInModel(reader_for(RecordEncoder()), classifies, FEWEST_SLOTS)
+    rest = (False, np.zeros((0, 0), np.int32), NO_TARGETS, model._histories, NO_OWNERS, _NO_OPINIONS, _NO_OPINIONS)
+    run = ensemble.runner(classification if classifies else regression)
+    return run.compile(tuple(map(typeof, (*model._arguments, *rest))))  # type: ignore[attr-defined, no-any-return]
 
 
 def _sparse(table: Array) -> list[Array]:

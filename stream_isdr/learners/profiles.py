@@ -3,12 +3,12 @@
 import math
 
 from stream_isdr.compiling import Array
-from stream_isdr.learners.compiled import inlined, kernel
+from stream_isdr.learners.compiled import inlined
 from stream_isdr.learners.reading import Reader
 
 COUNT, MEAN, VARIANCE = range(3)
 _PRIOR_RECORDS = 3  # the weight of the spread of all classes together
-_LEAST_VARIANCE = 1e-3
+_LEAST_VARIANCE = 3e-4
 _FARTHEST = 4.0  # standard deviations
 _MEMORY = 2000  # records of a class
 
@@ -35,10 +35,10 @@ def add_scores(profiles: Array, reader: Reader, outputs: int, scores: Array) -> 
         best = max(best, scores[label])
     for label in range(outputs):
         # Real fields are not independent, so the plain odds would be far too sure.
-        scores[label] = 1 - math.sqrt(1 + min(best - scores[label], 50.0))
+        scores[label] = 2 - math.sqrt(4 + 2 * min(best - scores[label], 50.0))
 
 
-@kernel
+@inlined
 def correct(profiles: Array, reader: Reader, label: int) -> None:
     for number in range(len(reader.cells)):
         position = reader.cells[number].position

@@ -15,11 +15,12 @@ from stream_isdr.learners.mixing import EXPERTS, LEAVES, LEAVES_AGAIN, LINEAR, N
 from stream_isdr.learners.reading import Reader
 from stream_isdr.learners.tiles import QUICK, STEADY, Priors, Step, Tiles
 
+CLASSIFIES = False
 PRIORS = Priors(category=25.0, cross=0.375, lines=5.0)
 # The steady tiles have whatever weight the others leave.
-FIRST_WEIGHTS = np.zeros((mixing.SITUATIONS, EXPERTS))
+FIRST_WEIGHTS, FIRST_VARIANCES = np.zeros((2, mixing.MIXTURES, EXPERTS))
 FIRST_WEIGHTS[mixing.USUAL, [QUICK, LINEAR, NEAREST, LEAVES_AGAIN]] = 0.2
-FIRST_VARIANCES = np.full(EXPERTS, 0.05)
+FIRST_VARIANCES[[mixing.USUAL, mixing.JUMPED]], FIRST_VARIANCES[mixing.RETURNED] = 0.05, 0.003
 
 _WILD = 8.0  # an error is cut to this multiple of the recent peak, so a spike does little harm and a step takes hold
 _MEMORY, _LONG_MEMORY = 50, 1000  # records
@@ -27,7 +28,7 @@ _TINY = 1e-300
 
 
 @inlined
-def predict(forest: Forest, mixer: Mixer, voters: int, history: Struct) -> float:
+def predict(reader: Reader, forest: Forest, mixer: Mixer, voters: int, history: Struct) -> tuple[float, float]:
     scores = mixer.scores
     steady, line = scores[STEADY, 0], scores[LINEAR, 0]
     shares, weights = mixing.weigh_voters(forest.voters, voters, 0.03)
@@ -47,7 +48,7 @@ def predict(forest: Forest, mixer: Mixer, voters: int, history: Struct) -> float
         scores[mixing.RECENT, 0] += history.last - history.before
         scores[mixing.LAST_ERROR, 0] += history.error
         scores[mixing.STEADY_ERROR, 0] += history.steady_error
-    return mixer.totals[0].origin + _mix(mixer, scores)  # type: ignore[no-any-return]
+    return mixer.totals[0].origin + _mix(mixer, scores), 0.0
 
 
 @inlined
@@ -92,15 +93,24 @@ def learn(
         unit = max(totals.error, totals.spread) if situation == mixing.RETURNED else totals.error
         for expert in range(EXPERTS):
             mixer.work[1, expert] = min(max((judged[expert, 0] - judged[STEADY, 0]) / unit, -1e6), 1e6)
-        mixing.correct(mixer, situation, error / unit, 1 + (error / unit) ** 2 / 10, 4e-7)
+        mixing.correct(mixer, situation, error / unit, 1 + (error / unit) ** 2 / 10, 8e-6)
         steady_step = _step(steady, totals.spread / totals.error, 0.12 / doubt, 0.0)
         quick_step = _step(target - scores[QUICK, 0], totals.line_error / totals.error, 0.75 / doubt, 0.01)
         tiling.correct(tiles, reader, features, 0, steady_step, quick_step)
         mixer.work[0, 0] = line
-        lines.correct(linear, mixer.work[0], 1, doubt * 0.7)
+        lines.correct(linear, mixer.work[0], totals.outputs, doubt * 0.7, 6e-6)
     history.error = 0.2 * error + (0.8 * history.error if history.count else 0.0)
     history.line_error, history.steady_error = target - judged[LINEAR, 0], target - judged[STEADY, 0]
     return float(target)
+
+
+@inlined
+def rehearse(reader: Reader, tiles: Tiles, mixer: Mixer, features: int, target: float) -> None:
+    """Teach only the steady tiles."""
+    totals = mixer.totals[0]
+    if totals.error > _TINY:
+        step = _step(target - mixer.scores[STEADY, 0], totals.spread / totals.error, 0.4, 0.0)
+        tiling.correct(tiles, reader, features, 0, step, Step(0.0, 0.0, 0.0))
 
 
 @inlined
@@ -111,6 +121,6 @@ def _step(error: float, signal_to_noise: float, boldness: float, floor: float) -
 
 
 @inlined
-def loss(mixer: Mixer, error: float) -> float:
+def loss(mixer: Mixer, history: Struct, error: float) -> float:
     """From 0 to 1, where an error as large as the target's spread is a half."""
     return min(abs(error) / (2 * float(mixer.totals[0].spread) + _TINY), 1.0)

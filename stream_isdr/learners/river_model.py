@@ -136,6 +136,8 @@ def _as_data(thing: Any) -> Any:
         return [type(thing).__name__, list(items), values]
     if isinstance(thing, np.ndarray) and not thing.flags.c_contiguous:  # the order decides how sums are rounded
         return ["transposed", [], thing.T]
+    if isinstance(thing, np.float64):  # `sum` rounds these differently from plain floats
+        return ["float64", [], float(thing)]
     if isinstance(thing, river.Base):
         own = {name: value for name, value in getattr(thing, "__dict__", {}).items() if not inspect.ismethod(value)}
         own = {name: value for name, value in own.items() if not isinstance(value, optim.losses.Loss)}
@@ -150,6 +152,8 @@ def _filled(fresh: Any, data: Any) -> Any:
     kind, names, values = data
     if kind == "transposed":
         return values.T
+    if kind == "float64":
+        return np.float64(values)
     if kind == "object":
         vars(fresh).update(
             {name: _filled(vars(fresh).get(name), value) for name, value in zip(names, values, strict=True)}
@@ -158,5 +162,6 @@ def _filled(fresh: Any, data: Any) -> Any:
     if fresh is None:  # optimizers make these on their first step
         fresh = VectorDict() if kind == "VectorDict" else defaultdict(float)
     for name, value in zip(names, values, strict=True):
-        fresh[name] = _filled(fresh[name], value) if isinstance(value, list) else value
+        holds_more = isinstance(value, list) and value[0] != "float64"
+        fresh[name] = _filled(fresh[name] if holds_more else None, value)
     return fresh

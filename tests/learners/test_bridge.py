@@ -71,6 +71,15 @@ def test_a_record_has_the_same_features_when_predicted_and_when_learned():
     assert seen[1] == seen[4] != seen[2] == seen[3]
 
 
+def test_a_record_that_is_changed_in_place_gets_new_features():
+    encoder, record = RecordEncoder({"room.t": DECLARED["x"]}), {"room": {"t": 10}}
+    first = encoder.transform_one(record)
+    encoder.transform_one(record).clear()
+    assert encoder.transform_one(record) == first
+    record["room"]["t"] = 90
+    assert first.keys().isdisjoint(encoder.transform_one(record))
+
+
 def test_the_bridge_loads_no_compiler():
     script = "import stream_isdr, sys; stream_isdr.RecordEncoder().calibrate([[1]]).transform_one({'0': 9})"
     subprocess.run([sys.executable, "-c", f"{script}; sys.exit('numba' in sys.modules)"], check=True)

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from river import checks, datasets
+from river import checks, datasets, linear_model, naive_bayes, preprocessing
 
 from stream_isdr import SDR, Classifier, ConfigError, DataError, RecordEncoder, Regressor, StateError
 from stream_isdr.state.format import dumps
@@ -68,6 +68,39 @@ def test_records_of_the_warm_up_are_learned_once_it_ends():
 def test_accuracy_is_above_rivers_best(dataset, best_of_river):
     X, y = map(list, zip(*dataset(), strict=True))
     assert np.mean(Classifier(calibrated(X)).predict_learn_many(X, y) == np.array(y, object)) > best_of_river
+
+
+@pytest.mark.parametrize(
+    ("truth", "peer"),
+    [
+        (lambda X: X @ np.arange(10) > 0, preprocessing.StandardScaler() | linear_model.LogisticRegression()),
+        (lambda X: (X**2).sum(axis=1) > 9.3, naive_bayes.GaussianNB()),
+    ],
+    ids=["linear", "additive"],
+)
+def test_a_simple_truth_is_learned_as_well_as_by_a_simple_model(truth, peer):
+    X, hits = np.random.default_rng(0).normal(size=(2000, 10)), []
+    for row, label in zip(X.tolist(), truth(X).tolist(), strict=True):
+        hits.append(peer.predict_one(record := dict(enumerate(row))) == label)
+        peer.learn_one(record, label)
+    assert np.mean(Classifier(calibrated(X)).predict_learn_many(X, truth(X)) == truth(X)) > np.mean(hits) - 0.005
+
+
+@KINDS
+def test_a_lesson_does_not_depend_on_what_was_predicted_before_it(make, target):
+    X, y = stream(target, 300)
+    model, plain, record = make(calibrated(X)), make(calibrated(X)), {}
+    for number, label in enumerate(y):
+        model.predict_one(record)
+        record |= X[number]
+        if number % 2:
+            model.predict_one(record)
+        if number % 3:
+            model.predict_many(X[:2])
+        model.learn_one(record, label)
+        model.learn_one(record, label)
+    plain.learn_many([record for record in X for _ in range(2)], np.repeat(y, 2))
+    assert dumps(model.state()) == dumps(plain.state())
 
 
 def test_probabilities_cover_the_classes_and_are_honest():

@@ -17,6 +17,23 @@ def test_both_ranges_are_known_after_the_shift(function, fields):
         assert rmse(model.predict_many({"x": probes}), function(probes)) <= 0.05
 
 
+@pytest.mark.parametrize("jitter", [0, 0.3, 2], ids=["sorted", "slight noise", "noise"])
+@pytest.mark.parametrize("function", SMOOTH)
+def test_both_ranges_are_known_after_one_slow_pass_through_the_new(function, jitter):
+    model, random = Regressor(), np.random.default_rng(0)
+    xs = np.concatenate([random.uniform(0, 100, 5000), random.normal(np.linspace(100, 200, 5000), jitter)])
+    model.learn_many({"x": xs}, function(xs))
+    for probes in (OLD, NEW):
+        assert rmse(model.predict_many({"x": probes}), function(probes)) <= 0.05
+
+
+def test_classes_are_known_after_one_slow_pass():
+    model, xs = Classifier(), np.concatenate([outgrowing(3000)[:3000], np.linspace(100, 200, 3000)])
+    model.learn_many({"x": xs}, xs // 15 % 3)
+    for probes in (OLD, NEW):
+        assert np.mean(model.predict_many({"x": probes}) == probes // 15 % 3) >= 0.95
+
+
 def test_fields_that_stay_in_range_do_not_take_up_the_shift():
     xs, (others, probes) = outgrowing(), np.split(np.random.default_rng(1).uniform(0, 100, 40_200), [40_000])
     model = Regressor()

@@ -48,6 +48,13 @@ def test_state_is_exact_under_restarts_and_any_batches(tmp_path, target, setting
     assert dumps(whole.state()) == dumps(resumed.state())
 
 
+@pytest.mark.parametrize("target", ["y", "kind"])
+def test_a_creeping_field_resumes(tmp_path, target):
+    records = [record | {"b": number / 100} for number, record in enumerate(RECORDS)]
+    whole, resumed = check_replay(tmp_path, records, target=target)
+    assert dumps(whole.state()) == dumps(resumed.state())
+
+
 def test_a_periodic_forecast_resumes(tmp_path):
     check_replay(tmp_path, RECORDS, learn={"period": 2, "horizon": 3})
 

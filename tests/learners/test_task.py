@@ -31,6 +31,25 @@ def test_the_kind_follows_the_target(name, cells, kind):
     assert guess_kind(name, cells * 5)[0] == kind
 
 
+@pytest.mark.parametrize("step", [0.37, 1], ids=["fractions", "many whole numbers"])
+def test_amounts_that_began_like_classes_stop_the_run(tmp_path, step):
+    records = [{"x": number % 7, "y": max(0, (number - 600) * step)} for number in range(800)]
+    with pytest.raises(ConfigError, match=r"set learn\.kind=regression"):
+        run(records, batch_size=50, state=str(tmp_path))
+    assert predictions(run(records, learn={"kind": "regression"})[0])[-1] == pytest.approx(199 * step, rel=0.05)
+    _, task = run(records, state=str(tmp_path), learn={"kind": "classification"})
+    assert task.status().counts["learned"] == 800
+
+
+def test_a_rare_class_or_a_stray_fraction_does_not_stop_the_run():
+    _, task = run([{"x": 1, "y": y} for y in [0] * 600 + [1, 0.5, 0, 1]])
+    assert task.export().classes == [0, 1, 0.5]
+
+
+def test_classes_that_look_alike_are_pointed_out():
+    assert "'up' and 'UP' count as two" in guess_kind("y", ["up", "down", "UP"])[1]
+
+
 def test_csv_labels_come_back_as_json_values_and_the_choice_is_said(isdr, tmp_path):
     (tmp_path / "in.csv").write_text("x,y\n" + "".join(f"{n % 10},{int(n % 10 > 4)}\n" for n in range(200)) + "9,\n")
     done = isdr("learn", "in.csv", "--target", "y")

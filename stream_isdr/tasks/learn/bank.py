@@ -1,6 +1,5 @@
 """A partition's models: one for all keys, or one for each."""
 
-import logging
 import math
 from copy import deepcopy
 from typing import Any
@@ -18,14 +17,11 @@ from stream_isdr.learners.river_model import RiverModel
 from stream_isdr.pipeline.contracts import State
 from stream_isdr.table import Column
 from stream_isdr.targets import ClassTarget, PeriodicTarget, RealTarget
-from stream_isdr.tasks.learn.plan import natural
+from stream_isdr.tasks.learn.plan import natural, review_classes
 from stream_isdr.tasks.learn.settings import LearnSettings
 from stream_isdr.values import map_cells, plain
 
-log = logging.getLogger(__name__)
-
 _FULL_MODELS = 4
-_MANY_CLASSES = 500
 
 
 class Bank:
@@ -51,8 +47,8 @@ class Bank:
         read = natural if self._plan["text"] else plain
         before = len(classes.classes)
         numbers = map_cells(lambda label: classes.number(read(label)), column, np.float64)
-        if before <= _MANY_CLASSES < len(classes.classes) and not self._settings.kind:
-            log.warning("the target has over %d classes; if they are amounts, set learn.kind=regression", _MANY_CLASSES)
+        if len(classes.classes) > before and not self._settings.kind and self._estimator is None:
+            review_classes(str(self._config.target), classes.classes, before, self._plan["in_doubt"])
         return numbers
 
     def run(self, bits: Array, targets: Array, owners: Array = NO_OWNERS, note: bytes = b"") -> Array:

@@ -1,4 +1,4 @@
-"""Deciding from the first records whether the target holds classes or numbers."""
+"""Deciding from the first records whether the target holds classes or numbers, and noticing a wrong guess."""
 
 import json
 import logging
@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from stream_isdr.config import Config
+from stream_isdr.encoders.inference import _look_alikes
 from stream_isdr.errors import ConfigError
 from stream_isdr.pipeline.contracts import State
 from stream_isdr.settings import suggest
@@ -18,7 +19,10 @@ from stream_isdr.values import as_category, as_number, name_words
 log = logging.getLogger(__name__)
 
 _CLASS_WORDS = frozenset({"class", "label", "category", "type", "kind", "code", "status", "state", "digit", "id"})
+_TRUTHS = frozenset({"true", "false"})
 _MOST_NUMBERED_CLASSES = 30
+_MOST_UNNAMED_CLASSES, _MOST_FRACTIONS = 100, 2
+_MANY_CLASSES = 500
 _JSON_VALUE = re.compile(r"true|false|-?(0|[1-9][0-9]{0,14})(\.[0-9]{0,9}[1-9])?")
 
 
@@ -38,7 +42,8 @@ def plan(config: Config, sample: Table) -> State:
     text = text or (has_bits(sample) and all(isinstance(cell, str) for cell in cells))
     text = text and all(natural(cell) is not cell for cell in cells)
     classes = _two_classes(settings, cells, text) if kind == "classification" and _is_binary(settings, config) else []
-    return {"kind": kind, "text": text, "classes": classes, "bits": has_bits(sample)}
+    in_doubt = not implied and not any(math.isnan(as_number(cell)) or as_category(cell) in _TRUTHS for cell in cells)
+    return {"kind": kind, "text": text, "classes": classes, "bits": has_bits(sample), "in_doubt": in_doubt}
 
 
 def guess_kind(name: str, cells: list[Any]) -> tuple[Kind, str]:
@@ -53,20 +58,44 @@ def guess_kind(name: str, cells: list[Any]) -> tuple[Kind, str]:
     numbers = [number for number in map(as_number, cells) if not math.isnan(number)]
     different = sorted(set(numbers))
     words = {name for name in names if math.isnan(as_number(name))}
-    if {"true", "false"}.issuperset(names):
+    if _TRUTHS.issuperset(names):
         return "classification", "true or false"
     if len(numbers) < len(cells) / 2 or (len(different) <= 2 * len(words) and len(numbers) < 0.95 * len(cells)):
-        return "classification", f"{len(set(names))} different names"
+        return "classification", f"{len(set(names))} different names{_look_alikes(map(str, dict.fromkeys(names)))}"
     if not all(number.is_integer() for number in different):
         return "regression", "numbers with fractions"
     count, with_point = len(different), any("." in str(cell) for cell in cells)
-    named = not _CLASS_WORDS.isdisjoint(name_words(name)[-1:]) and count <= max(2, len(numbers) / 2)
+    named = _names_classes(name) and count <= max(2, len(numbers) / 2)
     repeats = count <= max(2, len(numbers) / 3) and not (count == 1 and with_point)
     numbered = different[0] >= -1 and different[0] <= 1 and different[-1] <= min(2 * count, _MOST_NUMBERED_CLASSES)
     codes = 2 <= count <= 5 and different[-1] - different[0] >= count and not with_point
     if named or (repeats and (numbered or codes)):
         return "classification", f"{count} different whole numbers"
     return "regression", "whole numbers that look like amounts"
+
+
+def _names_classes(name: str) -> bool:
+    return not _CLASS_WORDS.isdisjoint(name_words(name)[-1:])
+
+
+def review_classes(name: str, classes: list[Any], known: int, in_doubt: bool) -> None:
+    """Object, if the classes after the first `known` show that guessing at classes was wrong."""
+    remedy = "set learn.kind=regression and start afresh, or learn.kind=classification to go on"
+    unnamed = in_doubt and not _names_classes(name)
+    if in_doubt and any(as_number(label) % 1 > 0 for label in classes[known:]):
+        fractions = [label for label in classes if as_number(label) % 1 > 0]
+        if len(fractions) > _MOST_FRACTIONS:
+            raise ConfigError(
+                f"learn.kind: {name!r} began with whole numbers, so it was taken as classes, but now it has amounts "
+                f"such as {fractions[0]}; {remedy}"
+            )
+    if unnamed and len(classes) > _MOST_UNNAMED_CLASSES:
+        raise ConfigError(
+            f"learn.kind: {name!r} began with a few whole numbers, so it was taken as classes, but now it has over "
+            f"{_MOST_UNNAMED_CLASSES} values; {remedy}"
+        )
+    if known <= (many := _MOST_NUMBERED_CLASSES + 2 if unnamed else _MANY_CLASSES) < len(classes):
+        log.warning("%r has over %d classes; if they are amounts, set learn.kind=regression", name, many)
 
 
 def natural(label: Any) -> Any:
