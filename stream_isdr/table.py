@@ -25,7 +25,7 @@ def as_list(column: Column) -> list[Any]:
     """The column's cells as Python objects."""
     if isinstance(column, np.ndarray):
         # Nanosecond times would come out as plain integers.
-        return list(column) if column.dtype.kind == "M" else column.tolist()
+        return list(column) if column.dtype.kind in "Mm" else column.tolist()
     return column.to_pylist() if is_arrow(column) else list(column)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, tzinfo
 from difflib import get_close_matches
@@ -51,7 +52,7 @@ def as_time(value: Any, zone: tzinfo = UTC) -> float:
             return math.nan
     if not isinstance(value, date):
         number = as_number(value)
-        return number / _PER_SECOND[sum(abs(number) >= start for start in _UNIT_STARTS)]
+        return number / _PER_SECOND[bisect_right(_UNIT_STARTS, abs(number))]
     if value != value:  # pandas' NaT
         return math.nan
     moment = value if isinstance(value, datetime) else datetime.combine(value, time())

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
 from fnmatch import fnmatchcase
 from typing import Any
 from unicodedata import normalize
@@ -16,12 +17,13 @@ Floats = NDArray[np.float64]
 
 MISSING_WORDS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "<NA>", "NaT"})
 
+_DURATIONS = (timedelta, np.timedelta64)
 _TRUTH = {"true": 1.0, "false": 0.0}
 _WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 
 
 def as_number(value: Any) -> float:
-    """A finite float, or NaN for whatever is not one.
+    """A finite float, or NaN for whatever is not one. A duration is its seconds.
 
     >>> [as_number(value) for value in (1, " 2.5", "TRUE", None, "inf", "broken")]
     [1.0, 2.5, 1.0, nan, nan, nan]
@@ -29,6 +31,8 @@ def as_number(value: Any) -> float:
     if isinstance(value, str):
         # Python alone reads "2024_01" as a number, and typography has a minus sign of its own.
         value = "" if "_" in value else _TRUTH.get(value.strip().lower(), value.replace("\N{MINUS SIGN}", "-"))
+    elif isinstance(value, _DURATIONS):
+        value = value.total_seconds() if isinstance(value, timedelta) else value / np.timedelta64(1, "s")
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
@@ -68,6 +72,8 @@ def as_category(value: Any) -> str | None:
     """
     if value is None or isinstance(value, dict | list):
         return None
+    if isinstance(value, _DURATIONS):
+        value = as_number(value)
     if isinstance(value, float | np.floating):
         if not math.isfinite(value):
             return None
@@ -121,6 +127,8 @@ def plain(value: Any) -> Any:
     """The same value as data that can be saved."""
     if isinstance(value, np.datetime64):
         return str(value.astype("datetime64[us]"))
+    if isinstance(value, _DURATIONS):
+        return as_number(value)
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, Mapping):

@@ -22,6 +22,7 @@ from stream_isdr.settings import suggest
 from stream_isdr.table import Table
 from stream_isdr.tasks import task_type
 from stream_isdr.tasks.base import Task
+from stream_isdr.values import name_matches
 
 log = logging.getLogger(__name__)
 
@@ -150,7 +151,8 @@ def _check_names(config: Config, encoder: RecordEncoder, names: list[str], fresh
         raise ConfigError(
             f"fields: the first records have none of them, such as {inputs[0]!r}; {suggest(inputs[0], names)}"
         )
-    for name in (*inputs, *config.keep):
+    unmatched = [pattern for pattern in config.calibration.ignore if not any(name_matches(n, [pattern]) for n in names)]
+    for name in (*inputs, *config.keep, *unmatched):
         if name not in names:
             log.warning("the first records have no field %r; %s", name, suggest(name, names))
 

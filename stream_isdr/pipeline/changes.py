@@ -44,10 +44,11 @@ def appended(frozen: Fields, declared: Fields, saved: State | None, config: Conf
         if pattern is not None:
             _check_same(name, before, build(declared[pattern], f"fields.{pattern}").settings())
     new = {name: settings for name, settings in declared.items() if name not in frozen and name not in earlier}
-    for pattern in new:
-        if "*" in pattern and not any(name_matches(name, [pattern]) for name in frozen):
+    patterns = [name for name in new if "*" in name and not new[name].get("input")]
+    for pattern in patterns:
+        if not any(name_matches(name, [pattern]) for name in frozen):
             raise ConfigError(f"fields.{pattern}: a pattern applies only at calibration; append its fields by name")
-    return {name: settings for name, settings in new.items() if "*" not in name}
+    return {name: settings for name, settings in new.items() if name not in patterns}
 
 
 def _check_same(name: str, before: dict[str, Any], after: dict[str, Any]) -> None:

@@ -117,3 +117,12 @@ def test_distant_points_of_a_cross_share_bits_only_by_chance():
     dense = encoder.encode_many(np.indices((30, 30)).reshape(2, -1).T * 2.0).dense.astype(np.float32)
     shared = (dense @ dense.T)[np.triu_indices(900, 1)]
     assert (shared.mean(), shared.var()) == pytest.approx((0.8, 0.768), rel=0.1) and shared.max() < 10
+
+
+def test_a_duration_is_its_seconds_in_every_form():
+    frame = pd.DataFrame({"wait": pd.to_timedelta([1.5, 90, None, 3600], unit="s")})
+    encoder = RecordEncoder().calibrate(frame)
+    expected = encoder.encode_many({"wait": [1.5, 90, None, 3600]})
+    assert (encoder.fields["wait"].minimum, encoder.fields["wait"].maximum) == (1.5, 3600)
+    assert encoder.encode_many(frame) == expected == encoder.encode_many(pl.from_pandas(frame))
+    assert [encoder.encode(record) for record in frame.to_dict("records")] == list(expected)
