@@ -42,7 +42,7 @@ def style_for(model: Any) -> Style:
 
 def snapshot(record: Any, encoder: "RecordEncoder") -> bytes | None:
     """Equal snapshots, other than `None`, mean equal codes. Unlike a copy, it sees changes within nested values."""
-    try:
+    try:  # versions after 2 depend on reference counts
         return marshal.dumps(record, 2) if type(record) is dict and not encoder.reads_history else None
     except ValueError:  # it holds more than plain data
         return None

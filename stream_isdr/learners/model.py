@@ -126,7 +126,7 @@ class BuiltInModel:
             "tiles.table": _sparse(self.tiles.table),
             "tiles.regions": _sparse(self.tiles.regions),
             # Room that was made ahead of need depends on the batches, so it is left out.
-            "linear.weights": self.linear.weights[: max(outputs, 1)],
+            "linear.weights": self.linear.weights[: max(outputs, 1 + self.classifies)],
             "mixer.profiles": self.mixer.profiles[: 1 + outputs],
             "histories": histories[: 1 + np.flatnonzero(histories.any(axis=1)).max(initial=0)],
         }
@@ -136,7 +136,7 @@ class BuiltInModel:
         generations = _overlaid(np.full(len(self.reader.parts), known.max(initial=0) + 1), known)
         self.tiles = Tiles(_dense(*state["tiles.table"]), _dense(*state["tiles.regions"]), generations)
         self._histories = state["histories"].copy().view(mixing.HISTORY).reshape(-1)
-        self._adopt(state, max(len(state["linear.weights"]), 1 + self.classifies))
+        self._adopt(state, len(state["linear.weights"]))
         if len(known) < len(generations):  # the remembered records do not have the appended fields
             self.forest.scales[1, len(known) :] = self.mixer.totals["crept"] = 0
 

@@ -55,6 +55,12 @@ def test_a_creeping_field_resumes(tmp_path, target):
     assert dumps(whole.state()) == dumps(resumed.state())
 
 
+def test_a_lone_class_resumes(tmp_path):
+    records = [record | {"big": number > 300 and record["big"]} for number, record in enumerate(RECORDS)]
+    whole, resumed = check_replay(tmp_path, records, target="big")
+    assert dumps(whole.state()) == dumps(resumed.state())
+
+
 def test_a_periodic_forecast_resumes(tmp_path):
     check_replay(tmp_path, RECORDS, learn={"period": 2, "horizon": 3})
 

@@ -70,7 +70,7 @@ def guess_kind(name: str, cells: list[Any]) -> tuple[Kind, str]:
     numbered = different[0] >= -1 and different[0] <= 1 and different[-1] <= min(2 * count, _MOST_NUMBERED_CLASSES)
     codes = 2 <= count <= 5 and different[-1] - different[0] >= count and not with_point
     if named or (repeats and (numbered or codes)):
-        return "classification", f"{count} different whole numbers"
+        return "classification", f"{count} different whole numbers" if count > 1 else "one whole number so far"
     return "regression", "whole numbers that look like amounts"
 
 
