@@ -52,7 +52,7 @@ def guess(name: str, cells: Sequence[Any]) -> Guess:
     if not (stray <= 0.1 or different_numbers >= 2 * len(words) or (len(words) == 1 and stray <= 0.5)):
         if unique and (is_id or is_row or rows >= 5 * _ENOUGH_ROWS):
             return Guess(None, "a different text in every record, like an id")
-        return Guess("category", f"{len(given)} different{_look_alikes(given)}")
+        return Guess("category", f"{len(given)} different{look_alikes(given)}")
     numbers = [number for number in map(as_number, cells) if not math.isnan(number)]
     if all(number.is_integer() for number in numbers):
         counts_up = rows >= _ENOUGH_ROWS and all(after - before == 1 for before, after in pairwise(numbers))
@@ -64,7 +64,7 @@ def guess(name: str, cells: Sequence[Any]) -> Guess:
     return Guess("scalar", f"numbers; {words[0][:40]!r} counts as missing" if words else "numbers")
 
 
-def _look_alikes(names: Iterable[str]) -> str:
+def look_alikes(names: Iterable[str]) -> str:
     """The end of a reason, if two categories may be one that is spelled in two ways."""
     by_letters: dict[str, str] = {}
     for name in names:

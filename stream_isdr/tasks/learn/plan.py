@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from stream_isdr.config import Config
-from stream_isdr.encoders.inference import _look_alikes
+from stream_isdr.encoders.inference import look_alikes
 from stream_isdr.errors import ConfigError
 from stream_isdr.pipeline.contracts import State
 from stream_isdr.settings import suggest
@@ -61,7 +61,7 @@ def guess_kind(name: str, cells: list[Any]) -> tuple[Kind, str]:
     if _TRUTHS.issuperset(names):
         return "classification", "true or false"
     if len(numbers) < len(cells) / 2 or (len(different) <= 2 * len(words) and len(numbers) < 0.95 * len(cells)):
-        return "classification", f"{len(set(names))} different names{_look_alikes(map(str, dict.fromkeys(names)))}"
+        return "classification", f"{len(set(names))} different names{look_alikes(map(str, dict.fromkeys(names)))}"
     if not all(number.is_integer() for number in different):
         return "regression", "numbers with fractions"
     count, with_point = len(different), any("." in str(cell) for cell in cells)
