@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from benchmarks import harness
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch, Source
 from stream_isdr.monitor import Monitor, metrics, page
-from stream_isdr.pipeline.contracts import Batch, Source
 from stream_isdr.pipeline.loop import Pipeline
 from stream_isdr.table import Table
 

@@ -14,8 +14,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch, Ledger, Sink, Source, SourceStatus
 from stream_isdr.errors import ConfigError, ConnectorError
-from stream_isdr.pipeline.contracts import Batch, Ledger, Sink, Source, SourceStatus
 from stream_isdr.settings import Seconds, Settings
 from stream_isdr.table import Table
 from stream_isdr_connectors.formats import PayloadReader, RegistryUnavailable, render_messages

@@ -11,12 +11,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch
 from stream_isdr.errors import DataError
 from stream_isdr.frames import as_table
 from stream_isdr.lanes import mix
 from stream_isdr.pipeline.calibration import named_inputs
 from stream_isdr.pipeline.connectors import make_source
-from stream_isdr.pipeline.contracts import Batch
 from stream_isdr.pipeline.rows import Spelling
 from stream_isdr.pipeline.sampling import Peek
 from stream_isdr.table import Column, Table

@@ -11,7 +11,7 @@ from stream_isdr.advisor.layout import Layout, encoder_of
 from stream_isdr.advisor.linear import linear_losses
 from stream_isdr.advisor.sample import Sample, shuffled_rows
 from stream_isdr.config import Config
-from stream_isdr.pipeline.contracts import Batch, State
+from stream_isdr.contracts import Batch, State
 from stream_isdr.pipeline.rows import find_keys_and_times
 from stream_isdr.table import Table
 from stream_isdr.tasks import task_type

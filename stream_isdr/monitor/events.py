@@ -13,12 +13,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch
 from stream_isdr.errors import ConfigError, IsdrError
 from stream_isdr.monitor.limits import LIMITS, WIDTH_LIMITS
 from stream_isdr.monitor.snapshot import Event, Finding
 from stream_isdr.monitor.wording import moment, redacted
 from stream_isdr.pipeline.connectors import make_sink, scheme_of
-from stream_isdr.pipeline.contracts import Batch
 from stream_isdr.table import Table
 
 log = logging.getLogger(__name__)

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from stream_isdr.contracts import Batch, SourceStatus
 from stream_isdr.encoders.record import RecordEncoder
 from stream_isdr.monitor.fields import FieldWatch
 from stream_isdr.monitor.limits import STOP_AT_MEMORY_SHARE
@@ -20,7 +21,6 @@ from stream_isdr.monitor.snapshot import Alert, Encoding, Names, Point, Resource
 from stream_isdr.monitor.tally import EVICTIONS, Tally
 from stream_isdr.monitor.trends import Pace, Recent, growth
 from stream_isdr.monitor.wording import clean, listing, moment, redacted
-from stream_isdr.pipeline.contracts import Batch, SourceStatus
 from stream_isdr.pipeline.partitions import Partition
 from stream_isdr.table import Table
 

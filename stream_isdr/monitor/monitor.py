@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch, SourceStatus
 from stream_isdr.errors import IsdrError
 from stream_isdr.monitor.events import EventWriter, Warnings, log_events
 from stream_isdr.monitor.limits import STOP_AT_MEMORY_SHARE, findings, memory_finding
@@ -18,7 +19,6 @@ from stream_isdr.monitor.snapshot import Snapshot
 from stream_isdr.monitor.status import status_for
 from stream_isdr.monitor.summary import summary
 from stream_isdr.monitor.wording import duration
-from stream_isdr.pipeline.contracts import Batch, SourceStatus
 from stream_isdr.table import Table
 
 if TYPE_CHECKING:

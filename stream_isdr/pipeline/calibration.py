@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import State
 from stream_isdr.encoders import saved as encoder_file
 from stream_isdr.encoders.record import RecordEncoder
 from stream_isdr.encoders.registry import build, encoder_types
 from stream_isdr.errors import ConfigError, DataError
 from stream_isdr.pipeline import changes
-from stream_isdr.pipeline.contracts import State
 from stream_isdr.pipeline.rows import Spelling
 from stream_isdr.settings import suggest
 from stream_isdr.table import Table

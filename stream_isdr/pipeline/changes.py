@@ -3,9 +3,9 @@
 from typing import Any
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import State
 from stream_isdr.encoders.registry import build
 from stream_isdr.errors import ConfigError
-from stream_isdr.pipeline.contracts import State
 from stream_isdr.values import name_matches
 
 Fields = dict[str, dict[str, Any]]

@@ -5,8 +5,8 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Sink, Source
 from stream_isdr.errors import ConfigError
-from stream_isdr.pipeline.contracts import Sink, Source
 from stream_isdr.settings import suggest
 
 

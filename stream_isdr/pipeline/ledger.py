@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Ledger, Sink, Source, State
 from stream_isdr.pipeline.connectors import scheme_of
-from stream_isdr.pipeline.contracts import Ledger, Sink, Source, State
 from stream_isdr.pipeline.partitions import PartitionSet
 from stream_isdr.state.directory import StateDirectory
 

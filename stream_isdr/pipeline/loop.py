@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Protocol
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch, Sink, Source, State
 from stream_isdr.errors import ConfigError, DataError, IsdrError
 from stream_isdr.pipeline import calibration as calibrating
 from stream_isdr.pipeline.connectors import make_sink, make_source, scheme_of, schemes
-from stream_isdr.pipeline.contracts import Batch, Sink, Source, State
 from stream_isdr.pipeline.ledger import LocalLedger
 from stream_isdr.pipeline.partitions import PartitionSet
 from stream_isdr.pipeline.rows import Spelling, find_keys_and_times, output_rows, reject_rows

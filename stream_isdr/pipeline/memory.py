@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_isdr.config import Config
-from stream_isdr.pipeline.contracts import Batch, Sink, Source, SourceStatus
+from stream_isdr.contracts import Batch, Sink, Source, SourceStatus
 from stream_isdr.table import Record, Table
 
 

@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch, State
 from stream_isdr.errors import DataError
 from stream_isdr.keys import KNOWN, KeyTable
 from stream_isdr.pipeline.calibration import encoder_of
-from stream_isdr.pipeline.contracts import Batch, State
 from stream_isdr.table import Column
 from stream_isdr.tasks import task_type
 from stream_isdr.tasks.base import Task

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from stream_isdr.config import Config
-from stream_isdr.pipeline.contracts import Batch, Reject
+from stream_isdr.contracts import Batch, Reject
 from stream_isdr.table import Column, Table
 from stream_isdr.times import as_times, zone_named
 from stream_isdr.values import as_key, map_cells, name_key

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable
 
-from stream_isdr.pipeline.contracts import Batch, Source
+from stream_isdr.contracts import Batch, Source
 from stream_isdr.table import Table
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from stream_isdr.config import Config
-from stream_isdr.pipeline.contracts import Batch, State
+from stream_isdr.contracts import Batch, State
 from stream_isdr.table import Column, Table
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch, State
 from stream_isdr.errors import ConfigError, DataError
-from stream_isdr.pipeline.contracts import Batch, State
 from stream_isdr.table import Column, Record
 from stream_isdr.tasks.base import Task, TaskStatus
 

@@ -13,8 +13,8 @@ from stream_isdr.anomaly.detector import AnomalyDetector, Sensitivity
 from stream_isdr.anomaly.report import Report
 from stream_isdr.atomic import write_atomically
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch, State
 from stream_isdr.errors import ConfigError
-from stream_isdr.pipeline.contracts import Batch, State
 from stream_isdr.settings import Settings
 from stream_isdr.table import Column
 from stream_isdr.tasks.base import Task, TaskStatus

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from stream_isdr.pipeline.contracts import Batch
+from stream_isdr.contracts import Batch
 from stream_isdr.table import Column
 from stream_isdr.tasks.base import Task
 

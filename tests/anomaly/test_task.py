@@ -8,7 +8,7 @@ import pytest
 from stream_isdr import AnomalyDetector, ConfigError
 from stream_isdr.anomaly.report import Report, Trace
 from stream_isdr.config import Config
-from stream_isdr.pipeline.contracts import Batch
+from stream_isdr.contracts import Batch
 from stream_isdr.pipeline.loop import Pipeline
 from stream_isdr.pipeline.memory import MemorySink, MemorySource
 from stream_isdr.table import Table

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch
 from stream_isdr.errors import ConfigError, ConnectorError, DataError, StateError
-from stream_isdr.pipeline.contracts import Batch
 from stream_isdr.table import Table
 from stream_isdr_connectors.files import FileSink
 from stream_isdr_connectors.formats import read_bits

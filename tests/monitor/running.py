@@ -10,8 +10,8 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch, Source, SourceStatus
 from stream_isdr.monitor import Monitor
-from stream_isdr.pipeline.contracts import Batch, Source, SourceStatus
 from stream_isdr.pipeline.loop import Pipeline
 from stream_isdr.pipeline.memory import MemorySink
 from stream_isdr.table import Table

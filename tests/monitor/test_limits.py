@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from stream_isdr.anomaly.common import REASONS
+from stream_isdr.contracts import Reject, SourceStatus
 from stream_isdr.errors import IsdrError
 from stream_isdr.monitor.host import Host
-from stream_isdr.pipeline.contracts import Reject, SourceStatus
 from tests.monitor.running import RANGE
 
 

@@ -5,9 +5,9 @@ import pytest
 from selenium.webdriver.support.wait import WebDriverWait
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import SourceStatus
 from stream_isdr.errors import ConfigError
 from stream_isdr.monitor import Monitor
-from stream_isdr.pipeline.contracts import SourceStatus
 from tests.monitor.running import RANGE
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"></script>[bold]\x1b[2J\ud800"

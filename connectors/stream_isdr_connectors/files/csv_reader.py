@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from stream_isdr.contracts import Batch, Reject
 from stream_isdr.errors import DataError
-from stream_isdr.pipeline.contracts import Batch, Reject
 from stream_isdr.table import Column, Table
 from stream_isdr_connectors.files.csv_lines import SPACES, LineSplitter, fits, split_line
 from stream_isdr_connectors.files.feed import BATCH_BYTES, Feed, count_line_ends

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64
 
+from stream_isdr.contracts import Reject
 from stream_isdr.errors import ConnectorError, DataError, StateError
-from stream_isdr.pipeline.contracts import Reject
 from stream_isdr_connectors.files.paths import STANDARD_STREAM, local_path, regular_file
 from stream_isdr_connectors.formats.settings import MAX_RECORD_BYTES, TOO_LARGE
 

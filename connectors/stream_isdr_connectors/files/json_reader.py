@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from stream_isdr.contracts import Batch, Reject
 from stream_isdr.errors import DataError
-from stream_isdr.pipeline.contracts import Batch, Reject
 from stream_isdr.table import Table
 from stream_isdr_connectors.files.feed import BATCH_BYTES, BATCH_ROWS, Feed
 from stream_isdr_connectors.formats import PayloadReader

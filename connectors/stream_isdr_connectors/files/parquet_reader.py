@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from xxhash import xxh3_64_hexdigest
 
+from stream_isdr.contracts import Batch
 from stream_isdr.errors import DataError
-from stream_isdr.pipeline.contracts import Batch
 from stream_isdr.table import Column, Table, flatten
 from stream_isdr_connectors.files.feed import BATCH_BYTES, BATCH_ROWS, changed_since
 from stream_isdr_connectors.files.paths import local_path

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 import msgspec
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch
 from stream_isdr.errors import DataError
-from stream_isdr.pipeline.contracts import Batch
 from stream_isdr_connectors.files.feed import Feed, changed_since
 from stream_isdr_connectors.files.json_reader import JsonReader
 from stream_isdr_connectors.files.paths import ending, regular_file

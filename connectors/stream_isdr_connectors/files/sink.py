@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 from xxhash import xxh32_hexdigest
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch, Sink
 from stream_isdr.errors import ConfigError, ConnectorError, StateError
-from stream_isdr.pipeline.contracts import Batch, Sink
 from stream_isdr.table import Table
 from stream_isdr_connectors.files.destinations import Appended, Destination, Replacement, Resumable, StandardOutput
 from stream_isdr_connectors.files.paths import STANDARD_STREAM, ending, is_local, local_path, regular_file

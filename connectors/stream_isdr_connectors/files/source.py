@@ -5,8 +5,8 @@ from contextlib import closing
 from typing import Any
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch, Source, SourceStatus
 from stream_isdr.errors import ConnectorError
-from stream_isdr.pipeline.contracts import Batch, Source, SourceStatus
 from stream_isdr.table import Table
 from stream_isdr_connectors.files.paths import STANDARD_STREAM, local_path
 from stream_isdr_connectors.files.reader import Reader, open_reader

@@ -12,8 +12,8 @@ import orjson
 from numpy.typing import NDArray
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch, Reject
 from stream_isdr.errors import ConfigError
-from stream_isdr.pipeline.contracts import Batch, Reject
 from stream_isdr.table import Column, Table, take
 from stream_isdr.values import plain
 from stream_isdr_connectors.formats.avro import Registry

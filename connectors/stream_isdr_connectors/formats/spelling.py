@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch
 from stream_isdr.errors import DataError
-from stream_isdr.pipeline.contracts import Batch
 from stream_isdr.table import Column, Table, as_list
 from stream_isdr.values import as_category, as_number, name_matches, name_words
 from stream_isdr_connectors.formats.cells import (

@@ -4,8 +4,8 @@ import time
 from contextlib import ExitStack, closing
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch
 from stream_isdr.errors import ConnectorError
-from stream_isdr.pipeline.contracts import Batch
 from stream_isdr_connectors.kafka.client import Outage
 from stream_isdr_connectors.kafka.cluster import Bounds, Cluster, Watch, patiently
 from stream_isdr_connectors.kafka.feed import Feed

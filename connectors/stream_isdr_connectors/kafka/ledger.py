@@ -16,8 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch, Ledger, Partitions, Sink, State
 from stream_isdr.errors import ConnectorError, StateError
-from stream_isdr.pipeline.contracts import Batch, Ledger, Partitions, Sink, State
 from stream_isdr_connectors.kafka.client import Assignment, Mark, Member, Outage, Parcel, Reader, Writer, discard
 from stream_isdr_connectors.kafka.input import Input
 from stream_isdr_connectors.kafka.sink import KafkaSink

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stream_isdr.pipeline.contracts import Batch
+from stream_isdr.contracts import Batch
 from stream_isdr.table import take
 from stream_isdr_connectors.kafka.client import Outage
 from stream_isdr_connectors.kafka.cluster import Bounds

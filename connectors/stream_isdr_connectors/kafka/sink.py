@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stream_isdr.config import Config
-from stream_isdr.pipeline.contracts import Batch, Sink
+from stream_isdr.contracts import Batch, Sink
 from stream_isdr.table import Table
 from stream_isdr_connectors.formats import render_messages
 from stream_isdr_connectors.kafka.client import BY_KEY, Outage, Parcel, Writer, discard

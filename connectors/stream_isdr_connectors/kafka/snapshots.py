@@ -5,8 +5,8 @@ import math
 import time
 from concurrent.futures import Executor, Future
 
+from stream_isdr.contracts import State
 from stream_isdr.errors import StateError
-from stream_isdr.pipeline.contracts import State
 from stream_isdr.state.format import capture, dumps, seal
 from stream_isdr_connectors.kafka.client import Mark, Parcel
 from stream_isdr_connectors.kafka.store import MANIFEST, Manifest, Snapshot, Store

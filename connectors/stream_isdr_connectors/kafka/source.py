@@ -6,8 +6,8 @@ from contextlib import closing
 from typing import Any
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch, Ledger, Sink, Source, SourceStatus, State
 from stream_isdr.errors import ConfigError, StateError
-from stream_isdr.pipeline.contracts import Batch, Ledger, Sink, Source, SourceStatus, State
 from stream_isdr_connectors.kafka.cluster import Cluster
 from stream_isdr_connectors.kafka.input import Input
 from stream_isdr_connectors.kafka.ledger import GroupLedger

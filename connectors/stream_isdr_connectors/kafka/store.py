@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from xxhash import xxh3_64_hexdigest
 
+from stream_isdr.contracts import State
 from stream_isdr.errors import StateError
-from stream_isdr.pipeline.contracts import State
 from stream_isdr.state.format import dumps, loads
 from stream_isdr_connectors.kafka.client import Parcel, Reader, discard
 from stream_isdr_connectors.kafka.cluster import Cluster, patiently

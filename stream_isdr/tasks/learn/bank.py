@@ -8,13 +8,13 @@ import numpy as np
 
 from stream_isdr.compiling import Array
 from stream_isdr.config import Config
+from stream_isdr.contracts import State
 from stream_isdr.encoders.bridge import Features, style_for
 from stream_isdr.encoders.record import RecordEncoder
 from stream_isdr.learners import Classifier, Regressor
 from stream_isdr.learners.model import FEWEST_SLOTS, FULL_SLOTS, NO_OWNERS, BuiltInModel, Model
 from stream_isdr.learners.reading import reader_for
 from stream_isdr.learners.river_model import RiverModel
-from stream_isdr.pipeline.contracts import State
 from stream_isdr.table import Column
 from stream_isdr.targets import ClassTarget, PeriodicTarget, RealTarget
 from stream_isdr.tasks.learn.plan import natural, review_classes

@@ -7,9 +7,9 @@ import re
 from typing import Any
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import State
 from stream_isdr.encoders.inference import look_alikes
 from stream_isdr.errors import ConfigError
-from stream_isdr.pipeline.contracts import State
 from stream_isdr.settings import suggest
 from stream_isdr.table import Table, as_list
 from stream_isdr.tasks.learn.bits import has_bits

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_isdr.compiling import Array
-from stream_isdr.pipeline.contracts import State
+from stream_isdr.contracts import State
 
 _RECENT = 1000
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from stream_isdr.compiling import Array
 from stream_isdr.config import Config
+from stream_isdr.contracts import Batch, State
 from stream_isdr.encoders.record import RecordEncoder
 from stream_isdr.errors import StateError
 from stream_isdr.keys import KNOWN, KeyTable
 from stream_isdr.learners.model import NO_OWNERS
-from stream_isdr.pipeline.contracts import Batch, State
 from stream_isdr.table import Column, Table, take
 from stream_isdr.tasks.base import Task, TaskStatus
 from stream_isdr.tasks.learn import plan as planning

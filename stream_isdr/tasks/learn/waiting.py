@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_isdr.compiling import Array
-from stream_isdr.pipeline.contracts import State
+from stream_isdr.contracts import State
 from stream_isdr.tasks.learn.bank import Bank
 
 _NO_TARGET = np.array([math.nan])
