@@ -3,9 +3,9 @@
 import json
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 
@@ -95,7 +95,12 @@ class Kafka:
         """Gives a function for the sum of the group's offsets."""
         places = [TopicPartition(topic, partition) for partition in range(self.partitions(topic))]
         with self.consumer(group, **{"isolation.level": "read_uncommitted"}) as consumer:
-            yield lambda: sum(max(place.offset, 0) for place in consumer.committed(places, 60))
+
+            def committed():
+                with suppress(KafkaException):  # while the broker is loading its groups
+                    return consumer.committed(places, 10)
+
+            yield lambda: sum(max(place.offset, 0) for place in wait_for(committed))
 
     def committed(self, group, topic):
         with self.progress(group, topic) as committed:
