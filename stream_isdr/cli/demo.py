@@ -4,6 +4,8 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
+from multiprocessing import get_context
+from signal import SIG_IGN, SIGINT, signal
 from typing import Any
 
 import numpy as np
@@ -27,10 +29,13 @@ _REPLAY_SECONDS = 2.5  # on a terminal, long enough to see the live status move
 def main(parsed: Namespace) -> None:
     console = Console(highlight=False)
     readings = [{"time": x["Time"].isoformat(), "flow": flow} for x, flow in WaterFlow()]
-    _encode(console, readings)
-    _detect(console, readings)
-    _outgrow(console)
-    _compare(console)
+    # On a first run, the learner's kernels compile while the detector's do.
+    with get_context("spawn").Pool(1, signal, (SIGINT, SIG_IGN)) as background:
+        errors = background.apply_async(_errors_after_growth)
+        _encode(console, readings)
+        _detect(console, readings)
+        _outgrow(console)
+        _compare(console, errors.get())
     console.print("\nNext, on your own data: [bold]isdr detect FILE.csv[/], or [bold]isdr --help[/]")
 
 
@@ -91,13 +96,17 @@ def _outgrow(console: Console) -> None:
     )
 
 
-def _compare(console: Console) -> None:
-    _title(
-        console,
-        "4. What was learned stays learned",
-        "A model learns sin(x/8) + x/50 on 0..100, then sees 100..200 only. RMSE:",
-    )
-    old, new, old_test, new_test = np.random.default_rng(0).uniform(0, 100, (4, 20_000)) + np.array([[0], [100]] * 2)
+def _compare(console: Console, errors: dict[str, list[float]]) -> None:
+    task = "A model learns sin(x/8) + x/50 on 0..100, then sees 100..200 only. RMSE:"
+    _title(console, "4. What was learned stays learned", task)
+    table = Table("Past the maximum", "Old range", "New range", box=None)
+    for name, both in errors.items():
+        table.add_row(name, *(f"{error:.3f}" for error in both))
+    console.print(table)
+
+
+def _errors_after_growth() -> dict[str, list[float]]:
+    old, new, *tests = np.random.default_rng(0).uniform(0, 100, (4, 20_000)) + np.array([[0], [100]] * 2)
 
     def truth(x: Any) -> Any:
         return np.sin(x / 8) + x / 50
@@ -105,15 +114,14 @@ def _compare(console: Console) -> None:
     def encoder(maximum: float, clip: bool = False) -> RecordEncoder:
         return RecordEncoder({"x": ScalarEncoder(minimum=0, maximum=maximum, clip=clip)})
 
-    table = Table("Past the maximum", "Old range", "New range", box=None)
-    for name, first, later in (
-        ("clip", encoder(100, clip=True), encoder(100, clip=True)),
-        ("rescale", encoder(100), encoder(200)),
-        ("extend (the default)", encoder(100), encoder(100)),
-    ):
+    def errors(first: RecordEncoder, later: RecordEncoder) -> list[float]:
         model = Regressor(first)
         model.learn_many(first.encode_many({"x": old}), truth(old))
         model.learn_many(later.encode_many({"x": new}), truth(new))
-        errors = [model.predict_many(later.encode_many({"x": x})) - truth(x) for x in (old_test, new_test)]
-        table.add_row(name, *(f"{np.sqrt(np.mean(error**2)):.3f}" for error in errors))
-    console.print(table)
+        return [np.sqrt(np.mean((model.predict_many(later.encode_many({"x": x})) - truth(x)) ** 2)) for x in tests]
+
+    return {
+        "clip": errors(encoder(100, clip=True), encoder(100, clip=True)),
+        "rescale": errors(encoder(100), encoder(200)),
+        "extend (the default)": errors(encoder(100), encoder(100)),
+    }

@@ -95,8 +95,12 @@ def calibrate(config: Config, saved: State | None, peek: Callable[[int], Table])
         _refuse_leak(config, encoder.inputs)
         settings = encoder.settings()
         if frozen:
-            known = {name: values for name, values in settings["known"].items() if name in appended} | frozen["known"]
-            settings = encoder_file.sealed(frozen["fields"] + settings["fields"][len(kept) :], frozen["ignore"], known)
+            known = {name: values for name, values in settings["known"].items() if name in appended} | frozen.get(
+                "known", {}
+            )
+            settings = encoder_file.sealed(
+                frozen["fields"] + settings["fields"][len(kept) :], frozen.get("ignore", []), known
+            )
         calibration["encoder"] = settings
         _describe(encoder, list(appended) if frozen else list(encoder.fields), len(sample) * needs_sample)
     return calibration | {"plan": saved["plan"] if saved else task.plan(config, sample)}

@@ -27,6 +27,8 @@ def test_encode_starts_from_the_first_record_and_saves_its_calibration(isdr, tmp
     assert done.rows[1] | {"bits": None} == {"line": 2, "key": "s1", "t": 7.5, "bits": None}
     assert "t: scalar (numbers, 0.5 to 39.5)" in done.stderr
 
+    shared = {name: value for name, value in encoder.settings().items() if name != "known"}
+    (tmp_path / "e.json").write_text(json.dumps(shared))
     (tmp_path / "later.csv").write_text("STATE,T\noff,7.5\non,4000\n")
     assert isdr("encode", "later.csv", "--encoder", "e.json").rows[0]["bits"] == done.rows[1]["bits"]
 
