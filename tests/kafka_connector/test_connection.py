@@ -2,10 +2,12 @@
 
 import re
 import socket
+import threading
 
 import pytest
 
 from stream_isdr.errors import ConfigError, ConnectorError
+from stream_isdr_connectors.kafka.client import Outage, within
 from tests.broker import LocalBroker
 from tests.broker.certificates import make_certificate
 from tests.broker.topics import Kafka, wait_for
@@ -50,6 +52,13 @@ def test_a_wrong_address_is_named(client, tmp_path, monkeypatch):
         address = f"127.0.0.1:{reserved.getsockname()[1]}"
         with pytest.raises(ConnectorError, match=rf"(?i)cannot reach Kafka at {address}: .*refused"):
             run({"source": f"kafka://{address}/readings", "kafka.client": client, "kafka.connect_seconds": 1})
+
+
+def test_a_library_call_that_never_returns_counts_as_an_outage():
+    released = threading.Event()
+    with pytest.raises(Outage, match="no answer"):
+        within(0.01, released.wait)
+    released.set()
 
 
 def test_a_wrong_topic_is_named_and_not_created(kafka, job):

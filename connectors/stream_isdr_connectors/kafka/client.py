@@ -3,7 +3,8 @@
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from importlib.util import find_spec
 from threading import Thread
@@ -177,6 +178,22 @@ class Client(ABC):
     @staticmethod
     def lasts(cause: object) -> bool:
         return bool(_LASTING.search(str(cause)))
+
+
+def within(seconds: float, work: Callable[[], object]) -> None:
+    """For calls that a library may never return from. One that overruns is left behind, on a thread of its own."""
+    outcome: Future[object] = Future()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    Thread(target=attempt, daemon=True).start()
+    if not wait([outcome], seconds).done:
+        raise Outage(f"Kafka gave no answer to a commit within {seconds:g} s")
+    outcome.result()
 
 
 def discard(*connections: Admin | Reader | Member | Writer | None) -> None:

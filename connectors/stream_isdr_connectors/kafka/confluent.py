@@ -26,6 +26,7 @@ from stream_isdr_connectors.kafka.client import (
     Parcel,
     Reader,
     Writer,
+    within,
 )
 from stream_isdr_connectors.kafka.settings import KEY_PASSWORD, PASSWORD, given
 
@@ -247,11 +248,16 @@ class _Writer(Writer):
 
     def transact(self, parcels: Sequence[Parcel], topic: str, marks: Mapping[int, Mark], fence: Any) -> None:
         offsets = [TopicPartition(topic, partition, *mark) for partition, mark in marks.items()]
+        producer = self._producer
+
+        def finish() -> None:
+            producer.send_offsets_to_transaction(offsets, fence, REQUEST_SECONDS)
+            producer.commit_transaction(REQUEST_SECONDS)
+
         with self._client.translating():
-            self._producer.begin_transaction()
+            producer.begin_transaction()
             self._send(parcels)
-            self._producer.send_offsets_to_transaction(offsets, fence, REQUEST_SECONDS)
-            self._producer.commit_transaction(REQUEST_SECONDS)
+            within(2 * REQUEST_SECONDS, finish)  # across a broker's restart, it may outstay its own timeouts for good
 
     def close(self) -> None:
         self._producer.purge(blocking=False)

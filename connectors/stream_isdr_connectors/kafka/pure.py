@@ -5,10 +5,8 @@ import os
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from functools import lru_cache
-from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -38,6 +36,7 @@ from stream_isdr_connectors.kafka.client import (
     Parcel,
     Reader,
     Writer,
+    within,
 )
 from stream_isdr_connectors.kafka.settings import KEY_PASSWORD, PASSWORD, given
 
@@ -282,22 +281,15 @@ class _Writer(Writer):
             TopicPartition(topic, partition): OffsetAndMetadata(mark.offset, mark.author + "\0")
             for partition, mark in marks.items()
         }
-        outcome: Future[None] = Future()
 
         def finish() -> None:
-            try:
-                self._producer.send_offsets_to_transaction(offsets, fence)
-                outcome.set_result(self._producer.commit_transaction())
-            except Exception as error:
-                outcome.set_exception(error)
+            self._producer.send_offsets_to_transaction(offsets, fence)
+            self._producer.commit_transaction()
 
         with self._client.translating():
             self._producer.begin_transaction()
             self.deliver(parcels)
-            Thread(target=finish, daemon=True).start()  # these two calls have no timeout of their own
-            if not wait([outcome], REQUEST_SECONDS).done:
-                raise TimeoutError(f"no answer within {REQUEST_SECONDS:g} s")
-            outcome.result()
+            within(REQUEST_SECONDS, finish)
 
     def close(self) -> None:
         try:
