@@ -15,14 +15,26 @@ Struct: TypeAlias = Any  # an item of a structured array; a fresh one is all zer
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def compiled(function: Function, **options: Any) -> Function:
-    """Where no cache can be written, as in a read-only container, it is compiled afresh by each process."""
+def entry(function: Function, **options: Any) -> Function:
+    """Compile a function that Python calls, and cache it on disk together with all that it calls, if that can be done.
+
+    Call it with one set of types only: workers that start together can mix up numba's cache of several.
+    """
     # numba notices a change to a function's own file, but not to those that it calls. The name picks the cache file.
     function.__qualname__ += f"_{_digest(Path(inspect.getfile(function)).parent)}"
     try:
-        return cast("Function", njit(cache=True, error_model="numpy", **options)(function))
-    except RuntimeError:
-        return cast("Function", njit(error_model="numpy", **options)(function))
+        return _compile(function, cache=True, **options)
+    except RuntimeError:  # nowhere to write, as in a read-only container
+        return _compile(function, **options)
+
+
+def compiled(function: Function, **options: Any) -> Function:
+    """Compile a function that only compiled code may call."""
+    return _compile(function, no_cpython_wrapper=True, **options)
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    return cast("Function", njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function))
 
 
 @cache

@@ -7,7 +7,7 @@ import numpy as np
 from stream_isdr.anomaly.common import ABOVE, BELOW, FLAT, SIGNALS, SPIKE, WARM_UP
 from stream_isdr.anomaly.limits import is_stuck
 from stream_isdr.anomaly.series import BLANK, TEXT, observe, observe_category, start_categories
-from stream_isdr.compiling import Array, compiled
+from stream_isdr.compiling import Array, compiled, entry
 from stream_isdr.keys import KNOWN, RETURNED
 from stream_isdr.values import Floats
 
@@ -21,7 +21,7 @@ _SUSTAIN = 0.7  # the strength that keeps an incident open
 _CALM = 20  # records below it that end the incident
 
 
-@compiled
+@entry
 def run(
     pool: Array,
     books: Array,
@@ -143,7 +143,7 @@ def _find(
     return place
 
 
-@compiled
+@entry
 def release(pool: Array, books: Array, places: Array) -> None:
     for field, place in enumerate(places):
         if place > 0:
@@ -152,7 +152,7 @@ def release(pool: Array, books: Array, places: Array) -> None:
         places[field] = 0
 
 
-@compiled
+@entry
 def find_stuck(pool: Array) -> Array:
     stuck = np.zeros(len(pool), np.bool_)
     for place in range(1, len(pool)):

@@ -1,29 +1,23 @@
 """Arithmetic that the kernels share. All of it is exactly rounded, so a replay agrees on any processor."""
 
-from typing import cast
-
 import numpy as np
-from numba import njit
 
-from stream_isdr.compiling import Array, Function, compiled
-
-# Kernels allocate nothing, so their arrays need no reference counts.
-_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True}
+from stream_isdr import compiling
+from stream_isdr.compiling import Array, Function
 
 
 def entry(function: Function) -> Function:
-    """Compile a function that Python calls, and cache it on disk together with all that it calls."""
-    return compiled(function, **_OPTIONS)
+    """The learners allocate nothing, so their arrays need no reference counts."""
+    return compiling.entry(function, _nrt=False)
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that only compiled code may call."""
-    return cast("Function", njit(error_model="numpy", no_cpython_wrapper=True, **_OPTIONS)(function))
+    return compiling.compiled(function, _nrt=False)
 
 
 def inlined(function: Function) -> Function:
-    """The same, for a function that costs less than passing its arguments."""
-    return cast("Function", njit(error_model="numpy", no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    """For a function that costs less than passing its arguments."""
+    return compiling.compiled(function, _nrt=False, forceinline=True)
 
 
 @inlined

@@ -1,0 +1,68 @@
+"""The examples, the demo and the README run, and imports point one way."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = {
+    "anomaly_feed.py": "minute 2500: north is ",
+    "long_running_learner.py": "at 30: predicted 0.0, true 0.0\nat 170: predicted 4.1, true 4.1\n",
+    "custom_parts.py": "neighbours share 9 bits, strangers 0",
+}
+# A package may import those before it. The top level's own modules come first.
+LAYERS = ["state", "encoders", "learners", "anomaly", "tasks", "pipeline", "monitor", "advisor", "cli"]
+FACADES = {"__init__", "__main__", "sklearn", "testing"}
+
+
+def python(*arguments, cwd):
+    return subprocess.run([sys.executable, *arguments], cwd=cwd, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
+def test_example(path, tmp_path):
+    assert python(path, cwd=tmp_path).startswith(EXAMPLES[path.name])
+
+
+def test_the_readme_prints_what_it_says(tmp_path):
+    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL))
+    assert python("-c", code, cwd=tmp_path).splitlines() == re.findall(r"^print\(.*  # ([^:\n]+)", code, re.MULTILINE)
+
+
+def test_the_demo_shows_an_alert_stable_codes_and_lasting_learning(isdr):
+    shown = isdr("demo").stdout
+    assert re.search(r"2022-04-27T\d\d:00 +\d+\.\d l/s", shown) and "101 of 101 earlier codes are the same" in shown
+    worst = {
+        name: max(map(float, errors))
+        for name, *errors in re.findall(r"^ (\w+)[^\d\n]+([\d.]+) +([\d.]+) *$", shown, re.M)
+    }
+    assert worst["extend"] < 0.05 and min(worst["clip"], worst["rescale"]) > 0.5
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], (
+                    page.name
+                )
+
+
+def test_imports_point_one_way():
+    def layer(name):
+        return LAYERS.index(name) if name in LAYERS else -1
+
+    for path in (ROOT / "stream_isdr").rglob("*.py"):
+        own = path.relative_to(ROOT / "stream_isdr").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("stream_isdr"):
+                package, *rest = node.module.split(".")
+                assert package == "stream_isdr", path
+                assert own in FACADES or not rest or layer(rest[0]) <= layer(own), (path, node.module)
