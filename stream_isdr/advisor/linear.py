@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from stream_isdr.advisor.information import Target
+from stream_isdr.compiling import entry
 from stream_isdr.sdr import Indices, SDRBatch
 from stream_isdr.values import Floats
 
@@ -27,7 +27,7 @@ def linear_losses(codes: SDRBatch, fields: int, target: Target) -> tuple[Floats,
     return errors, errors
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@entry
 def _predict_and_learn(bits: Indices, size: int, wanted: Floats, step: float, classes: bool) -> Floats:
     outputs = wanted.shape[1]
     weights, squares = np.zeros((size, outputs)), np.ones((size, outputs))
