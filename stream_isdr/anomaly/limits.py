@@ -58,6 +58,7 @@ def observe_limits(limits: Struct, value: float, resolution: float, ratios: Floa
 def _margin(limits: Struct, track: int, span: float) -> float:
     """How far beyond the range is unusual. Records mean less in a series that keeps setting them by drifting."""
     doubt = 1 + (3 * limits.creep[track]) ** 4
+    doubt += track * (YOUTH / limits.count) ** 2  # a young series has had few independent means to set its range
     unfinished = max(_NOISE_SPANS[track] * limits.step - span, 0.0) / 2
     one_more_notch = min(1.5 * limits.least_step, span / 2)
     return max(_MARGINS[track] * limits.step * doubt + unfinished, one_more_notch)

@@ -113,6 +113,12 @@ def test_a_new_fleet_does_not_start_with_a_storm_of_alerts():
     assert detect(columns, key="sensor")["anomaly"].sum() < 30
 
 
+def test_nor_does_a_fleet_of_noisy_cycles():
+    steps, sensors = np.divmod(np.arange(150_000), 300)
+    columns = {"sensor": sensors, "v": np.sin(steps / 10 + sensors) + noise(150_000)}
+    assert detect(columns, key="sensor")["anomaly"].sum() < 60
+
+
 def test_a_slow_drift_is_not_an_incident_each_time_it_sets_a_record():
     assert len(alerts(detect(np.arange(20_000) / 300 + noise(20_000)))) <= 2
 
