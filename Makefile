@@ -9,7 +9,7 @@ demo: $(VENV)/.base
 	$(BIN)/isdr demo
 
 test: $(VENV)/.dev
-	$(BIN)/python -m tests.broker run -- $(BIN)/pytest -n 3 -rs
+	$(BIN)/python -m tests.broker run -- $(BIN)/pytest -n 4 -rs
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
