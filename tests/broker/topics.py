@@ -36,7 +36,8 @@ class Kafka:
         return name
 
     def partitions(self, topic):
-        return len(self.admin.list_topics(timeout=30).topics[topic].partitions) if topic in self.topics() else 0
+        found = self.admin.list_topics(timeout=30).topics.get(topic)
+        return len(found.partitions) if found else 0
 
     def topics(self):
         return set(self.admin.list_topics(timeout=30).topics)
@@ -44,6 +45,7 @@ class Kafka:
     def delete(self, *topics):
         for deletion in self.admin.delete_topics(list(topics)).values():
             deletion.result()
+        wait_for(lambda: self.topics().isdisjoint(topics))  # the broker hears of it after the controller
 
     def delete_all(self, prefix):
         self.delete(*(topic for topic in self.topics() if topic.startswith(prefix)))
