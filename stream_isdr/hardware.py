@@ -38,3 +38,6 @@ class Hardware(Settings):
         if self.enforce:
             raise ConfigError(problem)
         warnings.warn(problem, stacklevel=2)
+
+
+UNLIMITED = Hardware(2**62, 2**63)  # for callers that judge the width themselves

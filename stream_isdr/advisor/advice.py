@@ -9,7 +9,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from stream_isdr.advisor.document import as_toml
-from stream_isdr.advisor.layout import UNLIMITED
 from stream_isdr.advisor.report import report
 from stream_isdr.advisor.sample import Sample, sample_data
 from stream_isdr.advisor.search import study
@@ -17,7 +16,7 @@ from stream_isdr.advisor.wording import summary
 from stream_isdr.config import Config
 from stream_isdr.encoders.record import RecordEncoder
 from stream_isdr.errors import ConfigError
-from stream_isdr.hardware import Hardware
+from stream_isdr.hardware import UNLIMITED, Hardware
 from stream_isdr.pages import tag
 from stream_isdr.pipeline.calibration import fresh_encoder
 from stream_isdr.pipeline.loop import check_settings

@@ -4,11 +4,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stream_isdr.advisor.layout import UNLIMITED, Choice, Code, Layout, unused_name
+from stream_isdr.advisor.layout import Choice, Code, Layout, unused_name
 from stream_isdr.advisor.sample import Sample
 from stream_isdr.config import Config
 from stream_isdr.encoders import inference
 from stream_isdr.errors import ConfigError, DataError
+from stream_isdr.hardware import UNLIMITED
 from stream_isdr.pipeline.calibration import declared_fields, fresh_encoder
 from stream_isdr.settings import suggest
 from stream_isdr.table import Table, as_list

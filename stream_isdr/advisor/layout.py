@@ -11,7 +11,7 @@ from stream_isdr.encoders.inference import SMALLEST
 from stream_isdr.encoders.record import RecordEncoder
 from stream_isdr.encoders.registry import build
 from stream_isdr.errors import ConfigError
-from stream_isdr.hardware import Hardware
+from stream_isdr.hardware import UNLIMITED
 from stream_isdr.table import Table
 
 
@@ -67,8 +67,6 @@ class Choice:
 
 
 Layout = dict[str, Choice]  # the most informative first
-
-UNLIMITED = Hardware(2**62, 2**63)
 
 
 def in_record_order(layout: Layout) -> Layout:

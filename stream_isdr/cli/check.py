@@ -13,7 +13,7 @@ from stream_isdr.encoders import saved
 from stream_isdr.encoders.base import Encoder
 from stream_isdr.encoders.registry import build
 from stream_isdr.errors import IsdrError
-from stream_isdr.hardware import Hardware
+from stream_isdr.hardware import UNLIMITED, Hardware
 from stream_isdr.lanes import Lanes
 from stream_isdr.monitor import Monitor
 from stream_isdr.pipeline import changes
@@ -29,7 +29,7 @@ def main(parsed: Namespace) -> None:
     config = config_from(parsed)
     hardware = config.hardware
     # The table helps most with a record that does not fit, so the width is judged once it is printed.
-    _check_tables(replace(config, hardware=Hardware(2**62, 2**63)))
+    _check_tables(replace(config, hardware=UNLIMITED))
     settings, unknown = _fields(config)
     fields = {name: build(table, f"fields.{name}") for name, table in settings.items()}
     width = sum(field.size for field in fields.values())

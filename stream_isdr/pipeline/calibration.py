@@ -30,9 +30,9 @@ log = logging.getLogger(__name__)
 def declared_fields(config: Config) -> dict[str, dict[str, Any]]:
     """The config's fields, with the pipeline's key, time and zone filled in where an encoder takes them."""
     shared = {"key": config.key, "time": config.time, "zone": config.calibration.zone}
-    fields = {}
+    fields, kinds = {}, encoder_types()
     for name, settings in config.fields.items():
-        kind = encoder_types().get(str(settings.get("type")))
+        kind = kinds.get(str(settings.get("type")))
         takes = signature(kind.__init__).parameters if kind else ()
         fields[name] = {key: value for key, value in shared.items() if value and key in takes} | settings
     return fields
@@ -93,15 +93,7 @@ def calibrate(config: Config, saved: State | None, peek: Callable[[int], Table])
         if not encoder.fields:
             raise DataError(f"no field is left to encode; the records have {', '.join(map(repr, sample.names[:20]))}")
         _refuse_leak(config, encoder.inputs)
-        settings = encoder.settings()
-        if frozen:
-            known = {name: values for name, values in settings["known"].items() if name in appended} | frozen.get(
-                "known", {}
-            )
-            settings = encoder_file.sealed(
-                frozen["fields"] + settings["fields"][len(kept) :], frozen.get("ignore", []), known
-            )
-        calibration["encoder"] = settings
+        calibration["encoder"] = _extended(frozen, encoder.settings()) if frozen else encoder.settings()
         _describe(encoder, list(appended) if frozen else list(encoder.fields), len(sample) * needs_sample)
     return calibration | {"plan": saved["plan"] if saved else task.plan(config, sample)}
 
@@ -136,13 +128,21 @@ def _frozen(config: Config, saved: State | None) -> State | None:
         found.append(encoder_file.read(Path(config.encoder)))
     if not found:
         return None
-    shorter, *_, longer = sorted(found * 2, key=lambda settings: len(settings["fields"]))
+    found.sort(key=lambda settings: len(settings["fields"]))
+    shorter, longer = found[0], found[-1]
     if longer["fields"][: len(shorter["fields"])] != shorter["fields"]:
         raise ConfigError(
             f"encoder: {config.encoder} is not the encoder that the saved state was built with; "
             "leave it out, or start afresh with a new state or group"
         )
     return longer  # type: ignore[no-any-return]
+
+
+def _extended(frozen: State, settings: State) -> State:
+    """`frozen` exactly as it was saved, with the further fields of `settings`."""
+    added = settings["fields"][len(frozen["fields"]) :]
+    known = {field["name"]: settings["known"][field["name"]] for field in added if field["name"] in settings["known"]}
+    return encoder_file.sealed(frozen["fields"] + added, frozen.get("ignore", []), known | frozen.get("known", {}))
 
 
 def _check_names(config: Config, encoder: RecordEncoder, names: list[str], fresh: bool) -> None:

@@ -121,7 +121,7 @@ class Pipeline:
         encoder = calibrating.encoder_of(calibration, self.config)
         wanted = calibrating.named_inputs(self.config)
         if encoder:
-            _refuse_growth(encoder.settings()["fields"] if self.source.partitioned else ())
+            _refuse_growth(calibration["encoder"]["fields"] if self.source.partitioned else ())
             wanted += [*encoder.inputs, *encoder.ignore]
             for sink in (self.sink, self.rejects):
                 sink.width, sink.fingerprint = encoder.size, calibration["encoder"]["fingerprint"]
