@@ -55,15 +55,16 @@ class Codebook:
         if rows.max() < len(table):
             table.take(rows.view(np.intp), axis=0, out=out, mode="clip")
             return
-        if wanted := self._stretch_for(buckets, first, len(table), int((rows >= len(table)).sum())):
+        missed = rows >= len(table)
+        if wanted := self._stretch_for(buckets, first, len(table), np.count_nonzero(missed)):
             self._table = first, table = wanted.start, self._compute(np.arange(wanted.start, wanted.stop))
             rows = (buckets - first).view(np.uint64)
-        outside = np.flatnonzero(rows >= len(table))
-        if 2 * len(outside) > len(buckets):
+            missed = rows >= len(table)
+        if 2 * np.count_nonzero(missed) > len(buckets):
             out[:] = self._compute(buckets)
             return
         table.take(rows.view(np.intp), axis=0, out=out, mode="clip")
-        if len(outside):
+        if len(outside := np.flatnonzero(missed)):
             out[outside] = self._compute(buckets[outside])
 
     def _stretch_for(self, buckets: Buckets, first: int, length: int, missed: int) -> range | None:

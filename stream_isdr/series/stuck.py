@@ -1,11 +1,9 @@
 """When a sensor counts as stuck."""
 
-from typing import Any, TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]  # not that of `compiling`, or the monitor would load numba for `isdr encode`
+from stream_isdr.table import Column
 
 _LIVELY_CHANGES = 20  # with fewer, its earlier runs say little about how long one may last
 _LEAST_RUN, _TIMES_THE_LONGEST = 30, 4
@@ -13,7 +11,7 @@ _BOTTOM_SHARE = 0.02  # of the range
 
 
 def is_stuck(
-    run: Array, longest: Array, changes: Array, value: Array, lowest: Array, highest: Array
+    run: Column, longest: Column, changes: Column, value: Column, lowest: Column, highest: Column
 ) -> NDArray[np.bool_]:
     """Whether each series has repeated its `value` for a far longer `run` of readings than it ever did.
 

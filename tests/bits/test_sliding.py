@@ -12,7 +12,7 @@ BUCKETS = np.append(np.arange(-300, 1300), np.random.default_rng(0).integers(-(2
 
 @pytest.mark.parametrize("anchored", [False, True])
 @pytest.mark.parametrize(
-    ("size", "set_bits"), [(500, 20), (41, 4), (3, 1), (7, 2), (1000, 33), (32767, 100), (3000, 2)]
+    ("size", "set_bits"), [(500, 20), (41, 4), (3, 1), (70, 7), (1000, 33), (32767, 100), (3000, 2)]
 )
 def test_the_kernel_gives_the_codes_that_numpy_does(size, set_bits, anchored):
     load_kernel()
@@ -20,7 +20,9 @@ def test_the_kernel_gives_the_codes_that_numpy_does(size, set_bits, anchored):
     slider, expected = Slider(lanes, anchored), lanes.slide(BUCKETS, anchored)
     assert np.array_equal(slider.many(BUCKETS), expected) and np.array_equal(slider.many(BUCKETS[::3]), expected[::3])
     assert [slider.one(bucket).tolist() for bucket in BUCKETS[::7].tolist()] == expected[::7].tolist()
-    assert (slider._compiled is None) == lanes.deep
+    assert (slider._compiled is None) == (lanes.deep or set_bits < 4)
+    for close in BUCKETS[:1600], BUCKETS[1599::-2], BUCKETS[:999] + (2**63 - 2**20), BUCKETS[:999] - (2**63 - 2**20):
+        assert np.array_equal(slider.many(close), lanes.slide(close, anchored))
 
 
 def test_the_compiler_is_loaded_only_for_many_new_buckets():
