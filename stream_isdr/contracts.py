@@ -93,6 +93,11 @@ class SavedReading:
     fields: dict[str, dict[str, Any]] = field(default_factory=dict)  # the frozen encoder's, as `Config.fields`
     version: int = READING_VERSION
 
+    @property
+    def is_legacy(self) -> bool:
+        """Whether input must be read as release 0.1.0 read it, so that no code moves."""
+        return self.version == 1
+
 
 class Source(ABC):
     partitioned = False  # whether other workers may read other parts of the same stream

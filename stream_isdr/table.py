@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,10 +81,11 @@ class Table:
         if not (kinds <= _SCALARS and all(type(name) is str for name in names)):
             records = [flatten(record) for record in records]
             names = dict.fromkeys(chain.from_iterable(records))
-        return cls._of_flat(records, names)
+        return cls.of_flat(records, names)
 
     @classmethod
-    def _of_flat(cls, records: Sequence[Record], names: Iterable[str] | None = None) -> "Table":
+    def of_flat(cls, records: Sequence[Record], names: Iterable[str] | None = None) -> Self:
+        """For records that are known to be flat and to have text for names."""
         table = cls({}, len(records))
         table._records, table.names = records, list(names or dict.fromkeys(chain.from_iterable(records)))
         return table
@@ -118,7 +119,7 @@ class Table:
 
     def take(self, rows: NDArray[np.integer[Any]]) -> "Table":
         if self._records is not None:
-            return Table._of_flat(take(self._records, rows))
+            return Table.of_flat(take(self._records, rows))
         return Table({name: take(column, rows) for name, column in self._columns.items()}, len(rows))
 
     def renamed(self, names: Mapping[str, str]) -> "Table":
@@ -134,7 +135,7 @@ class Table:
     def with_column(self, name: str, column: Column) -> "Table":
         if self._records is None:
             return Table(self._columns | {name: column}, self._length)
-        return Table._of_flat([{**record, name: cell} for record, cell in zip(self._records, column, strict=True)])
+        return Table.of_flat([{**record, name: cell} for record, cell in zip(self._records, column, strict=True)])
 
     def head(self, count: int) -> "Table":
         return self if count >= self._length else self.take(np.arange(count))
