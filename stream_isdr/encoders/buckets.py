@@ -37,6 +37,8 @@ def robust_range(numbers: Floats) -> tuple[float, float]:
 class EqualBuckets:
     """Bucket `b` is centred on `origin + b / per_unit`; a value halfway between two takes the upper one."""
 
+    per_doubling = 0  # they do not widen
+
     def __init__(self, origin: float, per_unit: float) -> None:
         self.origin, self.per_unit = origin, per_unit
         # In this stretch, a value's bucket is simply `floor(place(value))`.
@@ -107,7 +109,7 @@ class WideningBuckets(EqualBuckets):
     def __init__(self, origin: float, per_unit: float, last: int, per_doubling: int) -> None:
         super().__init__(origin, per_unit)
         self.plain_from, self.plain_to = -_EQUAL_SPANS * last, (1 + _EQUAL_SPANS) * last + 1
-        self._per_doubling = per_doubling
+        self.per_doubling = per_doubling
         self._half_reach = (self.plain_to - self.plain_from) / 2 / per_unit
         self._middle = origin + last / 2 / per_unit
         # Distances are quartered against overflow, and start at a power of two so that the width does not jump.
@@ -119,7 +121,7 @@ class WideningBuckets(EqualBuckets):
         excess = abs(numbers / 4 - self._middle / 4) - self._half_reach / 4
         # `frexp` gives a piecewise-linear logarithm that, unlike `log`, is exact.
         mantissa, exponent = using.frexp((excess * (excess > 0) + self._start) / self._divisor)
-        steps = using.floor((exponent - self._first_exponent + (2 * mantissa - 1)) * self._per_doubling)
+        steps = using.floor((exponent - self._first_exponent + (2 * mantissa - 1)) * self.per_doubling)
         above = numbers > self._middle
         return above * (self.plain_to + steps) + (1 - above) * (self.plain_from - 1 - steps)
 
@@ -128,10 +130,10 @@ class WideningBuckets(EqualBuckets):
 
     def centres(self, buckets: NDArray[np.int64]) -> Floats:
         steps = np.maximum(buckets - self.plain_to, self.plain_from - 1 - buckets)
-        doublings, rest = np.divmod(steps.clip(0) + 0.5, self._per_doubling)
+        doublings, rest = np.divmod(steps.clip(0) + 0.5, self.per_doubling)
         with np.errstate(over="ignore"):
             grown = np.ldexp(
-                self._divisor * (1 + rest / self._per_doubling), self._first_exponent - 1 + doublings.astype(int)
+                self._divisor * (1 + rest / self.per_doubling), self._first_exponent - 1 + doublings.astype(int)
             )
             far = self._middle + np.sign(buckets) * ((grown - self._start) * 4 + self._half_reach)
         return np.where(steps < 0, super().centres(buckets), far)

@@ -28,12 +28,12 @@ class MixedEncoder(Encoder):
 
     def __init__(self, **common: Unpack[Common]) -> None:
         super().__init__(**common)
-        self._magnitudes, self._words = ScalarEncoder(**common).calibrate([]), CategoryEncoder(**common)
+        self.magnitudes, self._words = ScalarEncoder(**common).calibrate([]), CategoryEncoder(**common)
         self.stats = self._words.stats
         self._begin(calibrates=False)
 
     def encode(self, value: Any) -> SDR:
-        return (self._words if math.isnan(as_number(value)) else self._magnitudes).encode(value)
+        return (self._words if math.isnan(as_number(value)) else self.magnitudes).encode(value)
 
     def _observe(self, value: Any) -> None:
         self._words.update(value)
@@ -46,9 +46,9 @@ class MixedEncoder(Encoder):
 
     def _codes(self, cells: Column) -> Indices:
         numbers = as_numbers(cells)
-        codes, words = self._magnitudes.encode_many(numbers).indices, np.flatnonzero(~np.isfinite(numbers))
+        codes, words = self.magnitudes.encode_many(numbers).indices, np.flatnonzero(~np.isfinite(numbers))
         codes[words] = self._words.encode_many(take(cells, words)).indices
         return codes
 
     def _match(self, bits: Indices) -> Match:
-        return max(self._words._match(bits), self._magnitudes._match(bits), key=lambda match: match.confidence)
+        return max(self._words._match(bits), self.magnitudes._match(bits), key=lambda match: match.confidence)

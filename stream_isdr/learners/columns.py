@@ -114,7 +114,7 @@ class NumberColumn(CodeColumns):
         column["origin"], column["per_unit"] = 0.0, 1.0
         if self._is_linear:
             column["origin"], column["per_unit"] = origin, per_unit
-            column["doubling"] = getattr(self._buckets, "_per_doubling", 0)
+            column["doubling"] = self._buckets.per_doubling
 
     def one(self, value: Any) -> list[float]:
         if type(value) is float and self._is_plain and self._lowest < value < self._highest:
@@ -123,7 +123,7 @@ class NumberColumn(CodeColumns):
             return [origin + math.floor((value - origin) * per_unit + 0.5) / per_unit, value]
         if self.field.reads_history:
             return super().one(value)
-        number = self._scalar._parse(value)
+        number = self._scalar.markers.read_number(value)
         if number != number:
             return [self.missing] * 2 if self.field is self._scalar else super().one(value)
         bucket = self._buckets.of(number)
@@ -134,7 +134,7 @@ class NumberColumn(CodeColumns):
     def many(self, values: Column) -> Array:
         if self.field.reads_history:
             return super().many(values)
-        numbers = self._scalar._read(values)
+        numbers = self._scalar.markers.read_numbers(values)
         buckets, missing = self._buckets.of_many(numbers)
         cells = np.empty((len(numbers), 2))
         cells[:, 0] = centres = self.centres(buckets)
@@ -194,7 +194,7 @@ class LateColumn:
 
 def columns_for(field: Encoder, first_bit: int, mixed_by_bits: bool) -> CodeColumns:
     if isinstance(field, MixedEncoder) and not mixed_by_bits:
-        return NumberColumn(field, field._magnitudes, first_bit)
+        return NumberColumn(field, field.magnitudes, first_bit)
     if isinstance(field, ScalarEncoder):
         return NumberColumn(field, field, first_bit)
     return (ClockColumns if field.type == "datetime" else CodeColumns)(field, first_bit)

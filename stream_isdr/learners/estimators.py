@@ -164,7 +164,7 @@ class _Learner(river.Estimator):
 
     def _untrained(self, encoder: RecordEncoder, reader_state: dict[str, Any] | None = None) -> _Trained:
         unused = [name for name, guess in self.encoder.inferred.items() if guess.type is None]
-        reader = RowReader(encoder, [*encoder.ignore, *unused] if self.encoder._infers else None, reader_state)
+        reader = RowReader(encoder, [*encoder.ignore, *unused] if self.encoder.infers else None, reader_state)
         bank = ModelBank(built_in(reader, self._classifies), self.period)
         bank.at(0)
         return _Trained(reader, bank, [model for _, model in bank.built_in()])

@@ -68,7 +68,7 @@ class RowReader:
         self.columns["start"], self.width = widths.cumsum() - widths, int(widths.sum())
         late = [field["name"] for field in self._fields if "late" in field]
         self.inputs = list(dict.fromkeys([*encoder.inputs, *late]))
-        self._flat, self._familiar = set(self.inputs) - encoder._parents, {*self.inputs, *encoder._parents}
+        self._flat, self._familiar = set(self.inputs) - encoder.parents, {*self.inputs, *encoder.parents}
         if len(late) >= MOST_LATE_FIELDS:
             self._left_out = None
         paths = [each.field.reads(name) if isinstance(each, CodeColumns) else [name] for name, each in self._readers]
@@ -95,7 +95,7 @@ class RowReader:
             elif bits is not None and reader.field.reads_history:
                 cells = reader.from_bits(self._own_bits(bits, name))
             else:
-                cells = reader.many(encoder._input(table, name, reader.field))
+                cells = reader.many(encoder.input_of(table, name, reader.field))
             rows[:, start : start + cells.shape[1]] = cells
             start += cells.shape[1]
         if feeds and bits is None:

@@ -4,6 +4,7 @@ import math
 import struct
 import threading
 from array import array
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -38,9 +39,11 @@ class NumberStats:
     (3, 2, 2.0, 1.0, 2.0)
     """
 
+    shared: "Sequence[SharedInbox]" = ()
+
     def __init__(self) -> None:
         self.bounds = (-math.inf, math.inf)  # what `beyond_range` is counted against
-        self.inbox: list[Any] = []  # unparsed values; whoever appends directly calls `settle` after `INBOX` of them
+        self.inbox: list[Any] = []
         self._pending = array("d")
         self._folded = _Summary()
         # Level `k` holds sorted values of weight `_SKETCH_STRIDE * 2 ** k`; two at one level merge into the next.
@@ -60,13 +63,16 @@ class NumberStats:
 
     def settle(self) -> None:
         with _FOLDING:
-            if values := tuple(self.inbox):
-                del self.inbox[: len(values)]  # and not those that another thread has appended since
-                try:
-                    numbers = np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))  # the quickest way by far
-                except (struct.error, OverflowError):
-                    numbers = as_numbers(values)
-                self._add(numbers)
+            for shared in self.shared:
+                shared.settle()
+            self.add_unparsed(_taken(self.inbox))
+
+    def add_unparsed(self, values: Sequence[Any]) -> None:
+        try:
+            numbers = np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))  # the quickest way by far
+        except (struct.error, OverflowError):
+            numbers = as_numbers(values)
+        self._add(numbers)
 
     def _add(self, numbers: Floats) -> None:
         while len(numbers):
@@ -197,8 +203,39 @@ class NumberStats:
             return {**folded, "pending": pending, "sketch": deepcopy(self._sketch), "blocks": self._blocks}
 
     def restore(self, state: dict[str, Any]) -> None:
+        self.settle()
         self._folded = _Summary(Moments(**state["moments"]), *(state[name] for name in _Summary._fields[1:]))
-        self.inbox.clear()
         self._pending = array("d", state["pending"].tobytes())
         self._sketch, self._blocks = deepcopy(list(state["sketch"])), state["blocks"]
         self._cached = (-1, self._folded)
+
+
+class SharedInbox:
+    """Rows that wait to be counted by the statistics of several columns, so that one append serves them all.
+
+    Whoever appends to `rows` calls `settle` after `INBOX` of them. Reading one of the statistics does so too.
+    """
+
+    def __init__(self, columns: Mapping[int, NumberStats]) -> None:
+        self.rows: list[Sequence[Any]] = []
+        self._columns = columns
+        for stats in columns.values():
+            stats.settle()
+            stats.shared = [*stats.shared, self]
+
+    def settle(self) -> None:
+        with _FOLDING:
+            if columns := list(zip(*_taken(self.rows), strict=True)):
+                for column, stats in self._columns.items():
+                    stats.add_unparsed(columns[column])
+
+    def close(self) -> None:
+        self.settle()
+        for stats in self._columns.values():
+            stats.shared = [shared for shared in stats.shared if shared is not self]
+
+
+def _taken(inbox: list[Any]) -> list[Any]:
+    waiting = inbox[:]
+    del inbox[: len(waiting)]  # and not what another thread has appended since
+    return waiting

@@ -42,8 +42,8 @@ class RiverBridge(FieldLayout, river.Transformer):
     def _lay_out(self, fields: dict[str, Encoder]) -> None:
         super()._lay_out(fields)
         self._features: Features | None = None
-        # A pipeline transforms a record to predict it, and again to learn it: the values, and their features.
-        self._latest: tuple[Values, dict[Any, float]] | None = None
+        # A pipeline transforms a record to predict it, and again to learn it: the values, their features and style.
+        self._latest: tuple[Values, dict[Any, float], str] | None = None
         # It also learns before it transforms, when a delta would be measured from itself. By thread: data and features.
         self._just_learned: dict[int, tuple[Any, Any]] = {}
 
@@ -66,15 +66,19 @@ class RiverBridge(FieldLayout, river.Transformer):
         return self._shared_features(self._values(x)).copy() if self.ready else {}
 
     def _shared_features(self, values: Values) -> dict[Any, float]:
-        features, latest = self._features, self._latest
+        latest = self._latest
+        if latest and latest[2] == self.features and all(map(is_, values, latest[0])):  # equality takes True for 1
+            return latest[1]
+        return self._fresh_features(values)
+
+    def _fresh_features(self, values: Values) -> dict[Any, float]:
+        features = self._features
         if features is None or features.style != self.features:
             if self.features == "numbers":
                 return self._numbers(values)
             self._features = features = Features(self, self.features, self.energy_bits)
-        elif latest and all(map(is_, values, latest[0])):  # equality would take True for 1
-            return latest[1]
         found = features.of_values(values)
-        self._latest = None if self.reads_history else (values, found)
+        self._latest = None if self.reads_history else (values, found, features.style)
         return found
 
     def learn_many(self, X: Any) -> None:
@@ -138,16 +142,16 @@ class EncoderPipeline(Pipeline):
         encoder = self._encoder
         if params or encoder is None or not encoder.ready or self._LEARN_UNSUPERVISED_DURING_PREDICT:
             return super().predict_one(x, **params)
-        return self._model.predict_one(encoder._shared_features(encoder._values(x)))
+        return self._model.predict_one(encoder._fresh_features(encoder._values(x)))
 
     def learn_one(self, x: dict[Any, Any], y: object = None, **params: object) -> None:
         encoder = self._encoder
         if params or encoder is None or not encoder.ready or self._LEARN_UNSUPERVISED_DURING_PREDICT:
             super().learn_one(x, y, **params)
             return self._replay_if_ready()
-        features = encoder._shared_features(encoder._values(x))
-        if type(x) is dict and encoder._familiar.issuperset(x):
-            encoder._update_fields(x)
+        features = encoder._shared_features(values := encoder._values(x))
+        if type(values) is tuple and len(x) == len(encoder.inputs):  # it has the inputs and nothing else
+            encoder._update_fields(values)
         else:
             encoder.update(x)
         self._model.learn_one(features, y)

@@ -75,16 +75,16 @@ class RecordEncoder(RiverBridge):
         self.inferred: dict[str, kinds.Guess] = {}  # what was made of each field that was not declared
         self.new_fields: list[str] = []  # seen in records, but neither encoded nor ignored
         self.size, self._reading = 0, READING_VERSION
-        self._infers = not fields if infer is None else infer
+        self.infers = not fields if infer is None else infer
         self._held: list[dict[str, Any]] = []
-        self.fields_known = not self._infers and not any(starmap(_is_pattern, self._declared.items()))
+        self.fields_known = not self.infers and not any(starmap(_is_pattern, self._declared.items()))
         self._lay_out(self._declared if self.fields_known else {})
 
     def _lay_out(self, fields: dict[str, Encoder]) -> None:
         before = self.size
         super()._lay_out(fields)
         self.ready = self.fields_known and all(field.ready for field in fields.values())
-        self._familiar |= {*self.ignore, *self.inferred, *self.new_fields} - self._parents
+        self._familiar |= {*self.ignore, *self.inferred, *self.new_fields} - self.parents
         if self.size != before:
             (self.hardware or Hardware()).check(self.size)
 
@@ -98,7 +98,7 @@ class RecordEncoder(RiverBridge):
             if not self.fields_known:
                 return self._hold([record])
             self._notice(record)
-        self._update_fields(record)
+        self._update_fields(self._values(record))
         if not self.ready:
             self._check_ready()
         return None
@@ -113,7 +113,7 @@ class RecordEncoder(RiverBridge):
             table = table.take(np.arange(wanted, len(table)))
         self._notice(table.names)
         for name, field in self.fields.items():
-            field.update_many(self._input(table, name, field))
+            field.update_many(self.input_of(table, name, field))
         if not self.ready:
             self._check_ready()
 
@@ -137,7 +137,7 @@ class RecordEncoder(RiverBridge):
 
     def _notice(self, names: Iterable[str]) -> None:
         for name in names:
-            if name in self._familiar or name in self._parents:
+            if name in self._familiar or name in self.parents:
                 continue
             if len(self.new_fields) < MAX_NAMES and len(name) <= MAX_NAME_LENGTH:
                 if not name_matches(name, self.ignore):
@@ -155,7 +155,7 @@ class RecordEncoder(RiverBridge):
         table = as_table(self._held if sample is None else sample, self.inputs)
         fields = self.fields if self.fields_known else self._choose_fields(table)
         for name, field in fields.items():
-            field.calibrate(None if sample is None and self.fields_known else self._input(table, name, field))
+            field.calibrate(None if sample is None and self.fields_known else self.input_of(table, name, field))
         held, self._held, self.fields_known = self._held, [], True
         self._lay_out(fields)
         self.update_many(held)
@@ -176,7 +176,7 @@ class RecordEncoder(RiverBridge):
             fields |= (
                 {name: _copy_for(name, field) for name in matched} if _is_pattern(pattern, field) else {pattern: field}
             )
-        if self._infers:
+        if self.infers:
             guesses = kinds.guess_all(sample, [name for name in free if name not in fields], self.time)
             self.inferred = for_keys(guesses, sample, self._key_fields)
             types = {name: guess.type for name, guess in self.inferred.items() if guess.type}

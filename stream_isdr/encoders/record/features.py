@@ -1,6 +1,6 @@
 """The features that a river model gets for a record's bits."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache, reduce
 from itertools import accumulate, pairwise
 from math import floor, sqrt
@@ -70,8 +70,11 @@ class Features:
         self._split = Struct("".join(f"{4 * part.set_bits}s" for part in self._parts)).unpack
         self._of_part: list[dict[bytes, Description]] = [{} for _ in self._parts]  # by the bytes of its code
         fields = list(encoder.fields.values()) if self._parts else []
-        ends = pairwise(accumulate((len(field.parts) for field in fields), initial=0))
-        self._fields = [self._reader(field, range(*parts)) for field, parts in zip(fields, ends, strict=True)]
+        ends = list(accumulate((len(field.parts) for field in fields), initial=0))
+        self._fields = [
+            (n, *self._runs(field, self._parts[ends[n]]), self._describer(field, range(ends[n], ends[n + 1])))
+            for n, field in enumerate(fields)
+        ]
 
     def __call__(self, bits: Indices) -> dict[Any, float]:
         if not self._parts:
@@ -85,17 +88,20 @@ class Features:
             return self(self._joiner.join(codes).indices)
         features: dict[Any, float] = {}
         beyond: tuple[int, ...] = ()
-        for value, (describe, seen, origin, per_unit, end, runs) in zip(values, self._fields):  # noqa: B905
-            if type(value) is float and 0.0 <= (place := (value - origin) * per_unit + 0.5) < end:  # `EqualBuckets.of`
+        for n, origin, per_unit, end, runs, otherwise in self._fields:
+            value = values[n]
+            # `EqualBuckets.of`, spelled out because the call would cost more than the work.
+            if type(value) is float and (place := (value - origin) * per_unit + 0.5) < end and place >= 0.0:
                 first, features[first], second, features[second] = runs[floor(place)]
             else:
+                describe, seen = otherwise
                 own, own_beyond = (type(value) is str and seen.get(value)) or describe(value)
                 features |= own
                 beyond += own_beyond
         return self._with_region(features, beyond) if beyond else features
 
-    def _reader(self, field: Encoder, parts: range) -> tuple[Any, dict[Any, Description], float, float, float, Runs]:
-        """A function that describes a field's value, and what `of_values` needs to skip it for the usual values."""
+    def _describer(self, field: Encoder, parts: range) -> tuple[Callable[[Any], Description], dict[Any, Description]]:
+        """A function that describes a field's value, and the descriptions that it remembers."""
         part, seen = self._parts[parts.start], dict[Any, Description]()  # by a code's bytes, and by text
         cuts = list(pairwise(accumulate((self._parts[number].set_bits for number in parts), initial=0)))
         by_text = part.kind == CATEGORY and not field.reads_history
@@ -111,14 +117,18 @@ class Features:
                 remember(seen, value, found)
             return found
 
+        return describe, seen
+
+    def _runs(self, field: Encoder, part: Part) -> tuple[float, float, float, Runs]:
+        """For a number: its buckets' origin and count per unit, their count within the range, and their features."""
         plain = type(field) is ScalarEncoder and part.kind == NUMBER and not field.markers and part.span < _MAX_RUNS
         if not (plain and self.style in ("auto", "combinations")):
-            return describe, seen, 0.0, 0.0, 0.0, []
+            return 0.0, 0.0, 0.0, []
         names = list(range(part.first_bit, part.first_bit + part.span + 2))  # a dict finds the same object quickest
         pooled = (_pooled(bucket, part.set_bits, self._value) for bucket in range(part.span + 1))
         runs = [(names[block], lower, names[block + 1], upper) for block, lower, upper in pooled]
         buckets = cast("ScalarEncoder", field).buckets
-        return describe, seen, buckets.origin, buckets.per_unit, float(len(runs)), runs
+        return buckets.origin, buckets.per_unit, float(len(runs)), runs
 
     def _describe(self, parts: range, codes: Iterable[bytes]) -> Description:
         features: dict[Any, float] = {}

@@ -3,8 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from itertools import accumulate, chain, compress
-from operator import itemgetter, not_
+from itertools import accumulate, chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from stream_isdr.encoders.composite import SideBySide
 from stream_isdr.encoders.decoding import Match
 from stream_isdr.encoders.scalar import ScalarEncoder
 from stream_isdr.fields.frames import Columns, as_record, as_table
-from stream_isdr.stats.numbers import INBOX
+from stream_isdr.stats.numbers import INBOX, SharedInbox
 from stream_isdr.table import Table
 
 Values = Sequence[Any]  # one for each field; a tuple for a field with several inputs
@@ -27,6 +27,8 @@ _INT16 = np.dtype(np.int16)
 class FieldLayout:
     """The part of `RecordEncoder` that takes its fields as given."""
 
+    _inbox = SharedInbox({})
+
     def _lay_out(self, fields: dict[str, Encoder]) -> None:
         self.fields: dict[str, Any] = fields
         self._joiner = joiner = SideBySide(list(fields.values()))
@@ -36,30 +38,25 @@ class FieldLayout:
         self.inputs = list(dict.fromkeys(chain.from_iterable(reads)))
         self.reads_history = any(field.reads_history for field in fields.values())
         # Names that need neither flattening nor reporting. One that inputs are nested in is never among them.
-        self._parents = parents_of(self.inputs)
-        self._familiar = set(self.inputs) - self._parents
+        self.parents = parents_of(self.inputs)
+        self._familiar = set(self.inputs) - self.parents
         self._values = _value_reader(reads, self.inputs)
         readers = [(field, paths[0], paths[1:] and paths) for field, paths in zip(fields.values(), reads, strict=True)]
         # One attribute, so that a thread which encodes while the warm-up ends sees the old layout or the new.
         self._plan = self._familiar, [(field.encode, path, paths) for field, path, paths in readers], joiner
-        # Updating a number that is ready only appends it to its statistics, which needs no call.
-        quick = [type(field) is ScalarEncoder and field.takes_any_number for field in fields.values()]
-        self._number_stats = [field.stats for field, _, _ in compress(readers, quick)]
-        self._inboxes = [(field.stats.inbox, path) for field, path, _ in compress(readers, quick)]
-        self._updaters = [(field.update, path, paths) for field, path, paths in compress(readers, map(not_, quick))]
-        self._unsettled = 0
+        # Updating a number that is ready only adds it to its statistics, which can wait for a batch.
+        quick = {n: field.stats for n, field in enumerate(fields.values()) if _only_counts(field)}
+        self._inbox.close()
+        self._inbox = SharedInbox(quick)
+        self._waiting = self._inbox.rows
+        self._updaters = [(field.update, n) for n, field in enumerate(fields.values()) if n not in quick]
 
-    def _update_fields(self, record: dict[str, Any]) -> None:
-        get = record.get
-        for inbox, path in self._inboxes:
-            inbox.append(get(path))
-        for update, path, paths in self._updaters:
-            update(tuple(map(get, paths)) if paths else get(path))
-        self._unsettled += 1
-        if self._unsettled == INBOX:
-            self._unsettled = 0
-            for stats in self._number_stats:
-                stats.settle()
+    def _update_fields(self, values: Values) -> None:
+        for update, n in self._updaters:
+            update(values[n])
+        self._waiting.append(values)
+        if len(self._waiting) >= INBOX:
+            self._inbox.settle()
 
     @property
     def stats(self) -> dict[str, Any]:
@@ -104,7 +101,7 @@ class FieldLayout:
         return SDRBatch(codes, joiner.size)
 
     @staticmethod
-    def _input(table: Table, name: str, field: Encoder) -> Any:
+    def input_of(table: Table, name: str, field: Encoder) -> Any:
         return _columns(table, field.reads(name))
 
     def numbers(self, record: Any) -> dict[str, float]:
@@ -146,8 +143,12 @@ class FieldLayout:
         return match
 
 
+def _only_counts(field: Encoder) -> bool:
+    return type(field) is ScalarEncoder and field.takes_any_number
+
+
 def _value_reader(reads: list[list[str]], inputs: list[str]) -> Callable[[Any], Values]:
-    """A function from a record in any form to its fields' values."""
+    """A function from a record in any form to its fields' values. They are a tuple only if a dict had them all."""
     fields, nested = [(paths[0], paths[1:] and paths) for paths in reads], bool(parents_of(inputs))
     names = frozenset(inputs)
 

@@ -53,7 +53,7 @@ def field_parts(field: Encoder, first_bit: int = 0, column: int = 0, near: Seque
         if isinstance(field, ScalarEncoder):
             buckets, span, centres = field.buckets, field.lanes.size - set_bits, [0]
             if isinstance(buckets, WideningBuckets):
-                doubling = buckets._per_doubling
+                doubling = buckets.per_doubling
                 if buckets.per_unit > 1 / _NO_SCALE:
                     centres = [buckets.of(-_EVERYDAY), buckets.of(_EVERYDAY)]
             if not field.clip:
