@@ -2,7 +2,8 @@
 
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from io import BufferedWriter, FileIO
 from pathlib import Path
 from secrets import token_hex
@@ -11,21 +12,30 @@ _OWNER_ONLY, _AS_UMASK_ALLOWS = 0o600, 0o666
 
 
 def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
-    """After a crash or a power cut, `path` holds either its old content or the new.
+    with replacing(path, private=private) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: Path, *, private: bool = False) -> Iterator[BufferedWriter]:
+    """A file to write to. After a crash or a power cut, `path` holds either its old content or all of the new.
 
     A link stays a link, and a file keeps its mode and owner. A `private` file is its owner's alone.
     """
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{target.name}.{token_hex(4)}.tmp")
     try:
-        with BufferedWriter(create_like(draft, target.stat() if target.exists() else None, private=private)) as file:
-            file.write(content)
+        old = target.stat() if target.exists() else None
+        with BufferedWriter(create_like(draft, old, private=private, flags=0)) as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
-        draft.unlink(missing_ok=True)
         raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
     sync_name(target)
 
 
@@ -39,10 +49,10 @@ def sync_name(path: Path) -> None:
             os.close(folder)
 
 
-def create_like(path: Path, old: os.stat_result | None, *, private: bool = False) -> FileIO:
+def create_like(path: Path, old: os.stat_result | None, *, private: bool = False, flags: int = os.O_APPEND) -> FileIO:
     """A new file with the mode and owner of an `old` one. It is at no moment open to more users than that was."""
     mode = _OWNER_ONLY if private or old else _AS_UMASK_ALLOWS
-    file = FileIO(path, "x", opener=lambda name, flags: os.open(name, flags | os.O_APPEND, mode))
+    file = FileIO(path, "x", opener=lambda name, usual: os.open(name, usual | flags, mode))
     if old:
         for owner in ((-1, old.st_gid), (old.st_uid, -1)):
             with suppress(PermissionError, AttributeError):  # only root may give a file away; Windows has no owners

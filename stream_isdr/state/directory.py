@@ -6,8 +6,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from stream_isdr.errors import StateError
-from stream_isdr.state.atomic import write_atomically
-from stream_isdr.state.format import dumps, loads
+from stream_isdr.state import format as state_format
+from stream_isdr.state.atomic import replacing
 
 
 class StateDirectory:
@@ -30,7 +30,10 @@ class StateDirectory:
         self._lock.release()
 
     def read(self) -> dict[str, Any] | None:
-        return loads(self.file.read_bytes(), str(self.file)) if self.file.exists() else None
+        if not self.file.exists():
+            return None
+        with self.file.open("rb") as file:
+            return state_format.read(file, str(self.file))
 
     def saved(self) -> tuple[dict[str, Any] | None, dict[int, dict[str, Any]]]:
         """The calibration, and each partition's state."""
@@ -40,6 +43,6 @@ class StateDirectory:
 
     def write(self, checkpoint: dict[str, Any]) -> int:
         """Returns the size in bytes."""
-        content = dumps(checkpoint)
-        write_atomically(self.file, content, private=True)
-        return len(content)
+        with replacing(self.file, private=True) as file:
+            state_format.write(file, checkpoint)
+        return self.file.stat().st_size
