@@ -1,6 +1,8 @@
 """The forecaster's public face."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -75,7 +77,7 @@ class Forecaster(base.Forecaster[Any]):
     def forecast(self, horizon: int | None = None, xs: Any = None) -> list[float]:
         """The median of each coming step, or 0 before any value. `xs` has those steps' fields, where they are known."""
         values: list[float] = self._forecast(horizon, xs)[FORECAST].tolist()
-        return values if values[0] == values[0] else [0.0] * len(values)
+        return [0.0] * len(values) if math.isnan(values[0]) else values
 
     def forecast_interval(self, horizon: int | None = None, xs: Any = None) -> Forecast:
         """`forecast` with each step's interval; NaN before any value."""
@@ -115,11 +117,11 @@ class Forecaster(base.Forecaster[Any]):
     def state(self) -> dict[str, Any]:
         """A copy of all that was learned, as plain data."""
         with self._lock:
-            return {"reader": self._reader.state(), "pool": self._pool.state()}
+            return {"reader": self._reader.state(), "pool": deepcopy(self._pool.state())}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         with self._lock:
-            self._pool.restore(state["pool"])
+            self._pool.restore(deepcopy(state["pool"]))
             self._reader.restore(state["reader"])
             self._pool.make_room(1, len(self._reader.inputs))
 

@@ -13,6 +13,7 @@ from river import checks, datasets, evaluate, metrics, time_series
 from stream_isdr import ConfigError, DataError, Forecaster, StateError
 from stream_isdr.forecast.kernels.layout import WARM_UP
 from stream_isdr.forecast.pool import bytes_per_series
+from stream_isdr.series.columns import plain_columns
 from stream_isdr.state.format import dumps, loads
 from tests.forecast.streams import fleet, hours, noise, weekly
 
@@ -124,10 +125,11 @@ def test_no_input_breaks_a_forecaster(stretches, horizon):
             now = times[-1] if abs(times[-1]) < 1e11 else now
     assert all(
         np.isfinite(column).all()
-        for name, column in forecaster.state()["pool"]["columns"].items()
+        for part, array in forecaster._pool.memory._asdict().items()
+        for name, column in plain_columns(array, part)
         if name not in ("actuals", "series.clock.time")
     )
 
 
 def test_ten_thousand_series_leave_room_in_a_gigabyte():
-    assert 10_000 * bytes_per_series(24, 0) < 0.55e9 and 10_000 * bytes_per_series(24, 4) < 0.8e9
+    assert 10_000 * bytes_per_series(24, 0) < 0.49e9 and 10_000 * bytes_per_series(24, 6) < 0.68e9

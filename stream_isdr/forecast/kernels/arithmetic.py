@@ -38,6 +38,17 @@ def limited(value: float, limit: float) -> float:
     return min(max(value, -limit), limit)
 
 
+@inlined
+def to_bfloat16(value: float) -> Any:
+    """The upper half of its float32, which keeps nearly three digits at any size."""
+    return np.uint16((np.float32(value).view(np.uint32) + 0x8000) >> 16)
+
+
+@inlined
+def from_bfloat16(bits: int) -> Any:
+    return np.uint32(bits << 16).view(np.float32)
+
+
 # Most of the time goes on the next two, and numba vectorises neither so short a loop nor an exactly rounded sum.
 # Both take contiguous float32 arrays, and offsets into them as if they were flat.
 

@@ -5,18 +5,19 @@ import math
 import numpy as np
 
 from stream_isdr.compiling import Array, Struct, inlined, kernel
-from stream_isdr.forecast.kernels.arithmetic import LARGEST, TINY, WIDTH, add_products, limited
+from stream_isdr.forecast.kernels.arithmetic import LARGEST, TINY, limited
 
-LAGS = 2 * WIDTH  # a power of two
+LAGS = 64  # a power of two
 OTHER_CATEGORY = -math.inf  # a category is 1, and any other is 0 once the series has had that one
 SEATS = 6  # fields that are used at once
 _PER_SEAT = 4
-PAST_INPUTS = 1 + SEATS * _PER_SEAT  # the forecast to be corrected comes first; each field's future value follows these
+SEAT_INPUTS = SEATS * _PER_SEAT
+PAST_INPUTS = 1 + SEAT_INPUTS  # the forecast to be corrected comes first; each field's future value follows these
 
 COVARIATE = np.dtype(
     [
         ("values", "f4", LAGS),  # a ring, newest first, less `offset`
-        ("news", "f4", 2 * LAGS),  # the same ring twice, of what the value before did not foretell, standardised
+        ("news", "i1", 2 * LAGS),  # the same ring twice, of what the value before did not foretell, in `_NEWS_UNIT`
         ("links", "f4", LAGS),  # by lag: the fading sum of the news times the series' errors
         ("offset", "f8"),
         ("latest", "f8"),
@@ -36,6 +37,7 @@ COVARIATE = np.dtype(
 
 _MEAN_MEMORY, _RECENT_MEMORY, _SPREAD_MEMORY = 200, 12, 1000
 _OUTLYING, _OUTLYING_NEWS = 12.0, 4.0  # spreads; a value beyond counts as this
+_NEWS_UNIT = _OUTLYING_NEWS / 127  # spreads
 _FARTHEST = 100.0  # spreads, of an input
 _SETTLED = 16  # values
 _FADING = 0.97  # of the links, at each review
@@ -67,14 +69,15 @@ def observe_covariate(covariate: Struct, tick: int, ticks: int, given: float, er
         covariate.news_spread += rate * (abs(news) + TINY - covariate.news_spread)
         covariate.mean += deviation / min(1 + covariate.count, _MEAN_MEMORY)
         covariate.recent += (value - covariate.recent) / _RECENT_MEMORY
-        news = limited(news / covariate.news_spread, _OUTLYING_NEWS)
+        news = np.rint(limited(news / covariate.news_spread, _OUTLYING_NEWS) / _NEWS_UNIT)
     for lag in range(min(ticks, LAGS)):
         place = _place(tick - lag)
         covariate.values[place] = covariate.latest if lag else value
         covariate.news[place] = covariate.news[LAGS + place] = 0.0 if lag else news
     covariate.latest = value
-    for start in range(0, LAGS, WIDTH):
-        add_products(covariate.links, start, covariate.news, _place(tick) + start, error)
+    by_lag, scale = covariate.news[_place(tick) :], np.float32(error * _NEWS_UNIT)
+    for lag in range(LAGS):
+        covariate.links[lag] += np.float32(by_lag[lag]) * scale
 
 
 @inlined

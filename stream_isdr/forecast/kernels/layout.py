@@ -4,7 +4,7 @@ Neighbouring steps form a band, and share its weights. With each value, a band k
 as a probe, and learns from it when the truth is known. So the cost of learning grows with the horizon's logarithm.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from stream_isdr.forecast import LONGEST_HORIZON
 from stream_isdr.forecast.kernels.arithmetic import WIDTH
 from stream_isdr.forecast.kernels.calendar import CALENDAR
 from stream_isdr.forecast.kernels.clock import CLOCK
-from stream_isdr.forecast.kernels.covariates import COVARIATE, SEATS
+from stream_isdr.forecast.kernels.covariates import COVARIATE, SEAT_INPUTS, SEATS
 from stream_isdr.forecast.kernels.history import HISTORY
 from stream_isdr.forecast.kernels.intervals import CALIBRATION, VOLATILITY
 from stream_isdr.forecast.kernels.lengths import LONGEST, SEARCH_SPACE
@@ -123,7 +123,7 @@ class SeriesArrays(NamedTuple):
     probes: Array  # a ring for each band, as long as its last step
     covariates: Array
     field_bands: Array
-    field_probes: Array
+    field_probes: Array  # the fields' inputs of each probe, as bfloat16
 
 
 def band_ends(horizon: int) -> Array:
@@ -138,14 +138,15 @@ def band_ends(horizon: int) -> Array:
     return np.array(ends)
 
 
-def new_memory(rows: int, horizon: int, fields: int) -> SeriesArrays:
-    ends, used = band_ends(horizon), min(fields, 1)
-    return SeriesArrays(
-        np.zeros(rows, SERIES),
-        np.zeros((rows, len(ends)), BAND),
-        np.zeros((rows, horizon)),
-        np.zeros((rows, ends.sum()), PROBE),
-        np.zeros((rows, fields), COVARIATE),
-        np.zeros((rows, len(ends) * used), FIELD_BAND),
-        np.zeros((rows, ends.sum() * used, WIDTH), np.float32),
-    )
+def row_types(horizon: int, fields: int) -> list[np.dtype[Any]]:
+    """What one series has in each of the `SeriesArrays`."""
+    ends, used = band_ends(horizon).tolist(), min(fields, 1)
+    return [
+        SERIES,
+        np.dtype((BAND, (len(ends),))),
+        np.dtype(("f8", (horizon,))),
+        np.dtype((PROBE, (sum(ends),))),
+        np.dtype((COVARIATE, (fields,))),
+        np.dtype((FIELD_BAND, (len(ends) * used,))),
+        np.dtype(("u2", (sum(ends) * used, SEAT_INPUTS))),
+    ]

@@ -4,8 +4,8 @@ import math
 
 from stream_isdr.compiling import Array, Struct, inlined, kernel
 from stream_isdr.forecast.kernels import mixture
-from stream_isdr.forecast.kernels.arithmetic import TINY, WIDTH, dot, variable
-from stream_isdr.forecast.kernels.covariates import LAGS, PAST_INPUTS, SEATS, as_input, value_at
+from stream_isdr.forecast.kernels.arithmetic import TINY, WIDTH, dot, from_bfloat16, to_bfloat16, variable
+from stream_isdr.forecast.kernels.covariates import LAGS, PAST_INPUTS, SEAT_INPUTS, SEATS, as_input, value_at
 from stream_isdr.forecast.kernels.forecasting import phase_of
 from stream_isdr.forecast.kernels.intervals import LOWER, observe_end, observe_error, position, quick_reach, unit_of
 from stream_isdr.forecast.kernels.layout import (
@@ -44,8 +44,9 @@ def keep_probes(memory: SeriesArrays, row: int, ends: Array, work: Struct, out: 
         for part in (FORECAST, LOW, HIGH):
             probe.given[part] = out[part, index]
         if memory.field_probes.shape[1]:
-            for item in range(PAST_INPUTS):
-                memory.field_probes[row, place, item] = work.field_inputs[index, item] if series.seating[0] else 0
+            for item in range(SEAT_INPUTS):
+                given = work.field_inputs[index, 1 + item]
+                memory.field_probes[row, place, item] = to_bfloat16(given) if series.seating[0] else 0
         start, before = start + end, end
 
 
@@ -73,7 +74,9 @@ def judge_probes(memory: SeriesArrays, row: int, ends: Array, totals: Array, wor
         if add_sample(band.regression, probe.features, work.regression):
             solve(band.regression, end, work.regression)
         if series.seating[0]:
-            sample, field_band = memory.field_probes[row, place], memory.field_bands[row, number]
+            sample, field_band = work.sample, memory.field_bands[row, number]
+            for item in range(SEAT_INPUTS):
+                sample[1 + item] = from_bfloat16(memory.field_probes[row, place, item])
             sample[0], sample[INPUTS] = probe.rivals[mixture.OWN], change - probe.rivals[mixture.OWN]
             _add_future(series, memory.covariates[row], due, sample)
             told = abs(sample[INPUTS] - dot(field_band.regression.weights, sample, 0))

@@ -44,6 +44,20 @@ def test_resumed_and_unbroken_runs_agree_exactly(tmp_path, keys):
     assert dumps(parts[-1][1].state()) == dumps(task.state())
 
 
+def test_series_are_saved_and_loaded_without_a_copy_and_never_shared():
+    _, task = run(RECORDS, key="pump")
+    views, loaded = task.state(), loads(dumps(task.state()))
+    adopter, copier = (type(task)(task.config, None, {}) for _ in range(2))
+    adopter.restore(loaded)
+    copier.restore(views)
+    largest = [each.state()["series"]["pool"]["arrays"][0] for each in (task, adopter, copier)]
+    assert np.shares_memory(largest[0], views["series"]["pool"]["arrays"][0])
+    assert np.shares_memory(largest[1], loaded["series"]["pool"]["arrays"][0])
+    assert not np.shares_memory(largest[2], largest[0])
+    task._series.pool.make_room(1000, 0)  # must not free what the views refer to
+    assert dumps(views) == dumps(copier.state())
+
+
 def test_a_key_inherits_nothing_from_the_one_that_it_evicts():
     first, second = ([record for record in RECORDS if record["pump"] == key] for key in "ab")
     rows, _ = run([*first, {"pump": "x"}, *second], key="pump", keys={"limit": 2, "idle_records": 1})
@@ -119,5 +133,7 @@ def test_state_of_another_horizon_is_refused(tmp_path):
 
 def test_state_of_the_first_version_opens():
     forecaster = Forecaster(3)
-    forecaster.restore(loads((Path(__file__).parents[2] / "released/forecast_1/forecaster.isdr").read_bytes()))
+    state = loads((Path(__file__).parents[2] / "released/forecast_1/forecaster.isdr").read_bytes())
+    forecaster.restore(state)
+    assert dumps(forecaster.state()) == dumps(state)  # or the layout has changed, and needs a migration
     assert forecaster.forecast() == pytest.approx([10, 12, 15], abs=0.1)
