@@ -1,7 +1,9 @@
 """How long the package and the command take to start."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
 
 from benchmarks.harness import arguments, duration, heading, line
@@ -23,6 +25,8 @@ def wall_seconds(job):
 
 if __name__ == "__main__":
     arguments(__doc__).parse_args()
+    bytecode = tempfile.TemporaryDirectory()  # as an install has it, even if this shell forbids writing it
+    os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=bytecode.name)
     heading("Start-up, whole process", "Job", "Wall time")
     for name, job in JOBS.items():
         line(name, duration(min(wall_seconds(job) for _ in range(5))))

@@ -1,5 +1,6 @@
 """The `isdr` command. It imports only what the chosen subcommand needs."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -9,8 +10,11 @@ from stream_isdr.cli import terminal
 from stream_isdr.cli.arguments import parser
 from stream_isdr.errors import ConfigError, IsdrError
 
+_OBJECTS_PER_COLLECTION = 50_000  # imports and batches make many objects, and few cycles
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     terminal.report_to_standard_error()
     try:
         parsed = parser().parse_args(arguments)

@@ -2,7 +2,6 @@
 
 import argparse
 import tomllib
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from stream_isdr.errors import ConfigError
@@ -23,6 +22,14 @@ _TASKS = {
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise ConfigError(f"{message} (see `{self.prog} --help`)")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        from importlib.metadata import version  # it takes longer to import than all else that `--help` needs
+
+        print(f"stream-isdr {version('stream-isdr')}")
+        parser.exit()
 
 
 def _names(text: str) -> list[str]:
@@ -82,7 +89,7 @@ def _add_running(command: argparse.ArgumentParser) -> None:
 
 def parser() -> argparse.ArgumentParser:
     top = _Parser(prog="isdr", description="Encode streams into stable sparse bits, learn from them, detect anomalies.")
-    top.add_argument("--version", action="version", version=f"stream-isdr {version('stream-isdr')}")
+    top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = top.add_subparsers(metavar="COMMAND", required=True)
 
     def add(name: str, module: str, help: str, file: bool = False) -> argparse.ArgumentParser:

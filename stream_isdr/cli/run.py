@@ -31,9 +31,7 @@ def main(parsed: Namespace) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, finish)
-    # Batches make many short-lived objects and few cycles; collections would keep rescanning the imported libraries.
-    gc.freeze()
-    gc.set_threshold(50_000)
+    gc.freeze()  # or collections would keep rescanning the imported libraries
     pipeline.run()
     if pipeline.summary:
         print(pipeline.summary, file=sys.stderr if STANDARD_STREAM in (config.sink, config.alerts) else sys.stdout)

@@ -12,7 +12,7 @@ from stream_isdr.bits.patterns import SDR, Indices
 from stream_isdr.encoders.axes import Axis, CutAxis, ExactAxis, NameAxis, SmoothAxis, key_of
 from stream_isdr.encoders.base import Common, Encoder
 from stream_isdr.encoders.buckets import EqualBuckets, WideningBuckets, robust_range
-from stream_isdr.encoders.category import CategoryEncoder
+from stream_isdr.encoders.category import CategoryEncoder, NameColumn
 from stream_isdr.encoders.codebook import remember
 from stream_isdr.encoders.decoding import NO_MATCH, Match
 from stream_isdr.encoders.tiling import MAX_SEEDS, TileSearch, Tiling, grid, outwards
@@ -161,7 +161,17 @@ class CrossEncoder(Encoder):
         return self._point(keys), math.prod(usable, start=np.ones(rows, bool))
 
     def _codes(self, cells: Columns) -> Indices:
-        point, usable = self._located(self._parsed(cells), len(cells))
+        parsed = self._parsed(cells)
+        counts = [len(each.names) for each in parsed if isinstance(each, NameColumn)]
+        if len(counts) < len(parsed) or math.prod(counts) > len(cells):
+            return self._codes_of(parsed, len(cells))
+        # There are few combinations of the names, so each is encoded once.
+        every = map(NameColumn, (each.names for each in parsed), np.indices(counts).reshape(len(counts), -1))
+        numbers = _numbered([each.rows for each in parsed], counts)
+        return self._codes_of(list(every), math.prod(counts)).take(numbers, axis=0)
+
+    def _codes_of(self, parsed: list[Any], count: int) -> Indices:
+        point, usable = self._located(parsed, count)
         if self._smooth:
             codes = self._tiling.many(np.array(point).T)
         else:
@@ -199,10 +209,7 @@ class CrossEncoder(Encoder):
         return self._in_order(places)  # type: ignore[no-any-return]
 
     def _in_order(self, places: Sequence[Any]) -> Any:
-        number = 0
-        for axis, place in zip(self._exact.values(), places, strict=True):
-            number = number * axis.count + place
-        return number
+        return _numbered(places, [axis.count for axis in self._exact.values()])
 
     def _examples(self, cells: Columns) -> list[Any]:
         """The middle of each smooth input, and then the names of the categories that calibration found, by input."""
@@ -261,3 +268,11 @@ class CrossEncoder(Encoder):
     @classmethod
     def _unit_test_params(cls) -> Any:
         yield {"inputs": ["gallup", "ipsos"], "warm_up": 50}
+
+
+def _numbered(places: Sequence[Any], counts: Sequence[int]) -> Any:
+    """The number of a combination, the last place counting fastest. Takes a place or an array of them for each."""
+    number = 0
+    for place, count in zip(places, counts, strict=True):
+        number = number * count + place
+    return number
