@@ -138,4 +138,10 @@ class Table:
         return Table.of_flat([{**record, name: cell} for record, cell in zip(self._records, column, strict=True)])
 
     def head(self, count: int) -> "Table":
-        return self if count >= self._length else self.take(np.arange(count))
+        return self if count >= self._length else self.slice(0, count)
+
+    def slice(self, start: int, stop: int) -> "Table":
+        if self._records is not None:
+            return Table.of_flat(self._records[start:stop])
+        columns = {name: column[start:stop] for name, column in self._columns.items()}
+        return Table(columns, len(range(self._length)[start:stop]))

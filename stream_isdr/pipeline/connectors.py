@@ -1,6 +1,7 @@
 """Finding connectors by URL scheme, through entry points."""
 
-from importlib.metadata import entry_points
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
 from typing import Any
 
 from stream_isdr.config import Config
@@ -11,7 +12,7 @@ from stream_isdr.validation import suggest
 
 
 def schemes(*kinds: str) -> set[str]:
-    return {entry.name for kind in kinds or ("sources", "sinks") for entry in entry_points(group=f"stream_isdr.{kind}")}
+    return {entry.name for kind in kinds or ("sources", "sinks") for entry in _installed(kind)}
 
 
 def make_source(config: Config) -> Source:
@@ -27,7 +28,12 @@ def make_sink(url: str, config: Config, **role: bool) -> Sink:
 
 
 def _connector(kind: str, url: str) -> Any:
-    known, scheme = entry_points(group=f"stream_isdr.{kind}s"), scheme_of(url)
+    known, scheme = _installed(f"{kind}s"), scheme_of(url)
     if scheme not in known.names:
         raise ConfigError(f"{kind}: no connector handles {scheme}://; {suggest(scheme, sorted(known.names))}")
     return known[scheme].load()
+
+
+@cache  # each search reads the metadata of every installed package
+def _installed(kind: str) -> EntryPoints:
+    return entry_points(group=f"stream_isdr.{kind}")

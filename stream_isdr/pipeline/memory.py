@@ -38,20 +38,22 @@ class MemorySource(Source):
         self._batch_size, self._read = batch_size, 0
         self._queue = records if hasattr(records, "get_nowait") else None
         self._resumes = resumes and self._queue is None
-        self._records = (
-            as_table(records).records() if hasattr(records, "columns") or isinstance(records, dict) else records
-        )
+        self._records = as_table(records) if hasattr(records, "columns") or isinstance(records, dict) else records
         self._total = total or (len(self._records) if isinstance(self._records, Sized) else None)
         self._live = not isinstance(records, Sized) if live is None else live
-        self._reader: _LiveReader | _QueueReader | _PlainReader | None = None
+        self._reader: _LiveReader | _QueueReader | _PlainReader | _TableReader | None = None
 
     def open(self, position: Any = None) -> None:
+        passed = (self._resumes and position) or 0
         if self._queue is not None:
             self._reader = _QueueReader(self._queue)
-            return
-        records = iter(self._records)
-        self._read = sum(1 for _ in islice(records, (self._resumes and position) or 0))
-        self._reader = _LiveReader(records) if self._live else _PlainReader(records)
+        elif isinstance(self._records, Table):
+            self._read = min(passed, len(self._records))
+            self._reader = _TableReader(self._records, self._read)
+        else:
+            records = iter(self._records)
+            self._read = sum(1 for _ in islice(records, passed))
+            self._reader = _LiveReader(records) if self._live else _PlainReader(records)
 
     def poll(self) -> list[Batch] | None:
         records = self._reader.read(self._batch_size) if self._reader else None
@@ -78,6 +80,15 @@ class _PlainReader:
     def read(self, most: int) -> list[Record] | None:
         """Each reader gives `[]` after a quiet spell, and `None` at the end."""
         return list(islice(self._records, most)) or None
+
+
+class _TableReader:
+    def __init__(self, table: Table, start: int) -> None:
+        self._table, self._start = table, start
+
+    def read(self, most: int) -> Table | None:
+        self._start += len(part := self._table.slice(self._start, self._start + most))
+        return part or None
 
 
 class _QueueReader:

@@ -1,50 +1,25 @@
 """What a worker holds in memory for each of its partitions."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from stream_isdr.config import Config
 from stream_isdr.contracts import Batch, State
 from stream_isdr.errors import DataError
 from stream_isdr.pipeline.encoder import encoder_of
 from stream_isdr.pipeline.intake import with_key_column
+from stream_isdr.pipeline.lateness import Lateness
 from stream_isdr.pipeline.tasks import task_type
 from stream_isdr.pipeline.tasks.base import Task
-from stream_isdr.state.keys import KNOWN, KeyTable
+from stream_isdr.state.keys import KeyTable
 from stream_isdr.table import Column
 
 # Saved beside a task's state, so that it can be rebuilt without the config file. None of these holds a secret.
 _TASK_SETTINGS = ("task", "target", "key", "time", "fields", "calibration", "keys")
-
-
-class Lateness:
-    """Counts the records that are older than the one before them of the same key."""
-
-    def __init__(self, config: Config) -> None:
-        self._keys = KeyTable(config.keys.limit, config.keys.idle_records)
-        self._latest: list[float] = []
-
-    def count(self, keys: list[str | None], times: list[float]) -> int:
-        slots, statuses = self._keys.assign(keys)
-        latest, late = self._latest, 0
-        latest.extend([math.nan] * (self._keys.capacity - len(latest)))
-        for slot, status, time in zip(slots.tolist(), statuses.tolist(), times, strict=True):
-            late += status == KNOWN and time < latest[slot]
-            latest[slot] = time
-        return late
-
-    def state(self) -> State:
-        return {"keys": self._keys.state(), "latest": np.array(self._latest)}
-
-    def restore(self, state: State) -> None:
-        self._keys.restore(state["keys"])
-        self._latest = state["latest"].tolist()
 
 
 class Partition:
@@ -88,7 +63,7 @@ class Partition:
             batch.incidents, self.task.incidents = self.task.incidents, []
             batch.notices, self.task.notices = self.task.notices, []
             if self._config.time and batch.times is not None:
-                counts["late"] = self._lateness.count(batch.keys or [None] * len(batch.table), batch.times.tolist())
+                counts["late"] = self._lateness.count(batch.keys or [None] * len(batch.table), batch.times)
         self.counts.update(counts)
         return results, counts
 

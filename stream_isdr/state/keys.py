@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -48,8 +49,17 @@ class KeyTable:
     def assign(self, keys: Sequence[str | None]) -> tuple[NDArray[np.int64], NDArray[np.int8]]:
         """Each record's slot, and whether its key is `KNOWN`, `NEW` or `RETURNED` after an eviction."""
         status = np.zeros(len(keys), np.int8)
-        slots = [self.assign_one(key, status, row) for row, key in enumerate(keys)]
-        return np.array(slots, np.int64), status
+        slots, latest = self.slots, dict(zip(keys, count(self.records + 1)))
+        if self.idle_records is not None or not slots.keys() >= latest.keys():
+            return np.array([self.assign_one(key, status, row) for row, key in enumerate(keys)], np.int64), status
+        # No slot changes hands, so only each key's last record matters.
+        for key in latest if len(latest) == len(keys) else sorted(latest, key=latest.__getitem__):
+            slots.move_to_end(key)
+            self._last_seen[slots[key]] = latest[key]
+        for key in latest if self._seen_once else ():
+            self._seen_once.pop(key, None)
+        self.records += len(keys)
+        return np.fromiter(map(slots.__getitem__, keys), np.int64, len(keys)), status
 
     def assign_one(self, key: str | None, status: NDArray[np.int8], row: int = 0) -> int:
         """The key's slot. Writes to `status[row]` only if the key is not `KNOWN`."""
