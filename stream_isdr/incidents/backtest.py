@@ -113,10 +113,8 @@ class Backtest:
         for sensitivity, delays in self._delays.items():
             seconds = _median([seconds for seconds, _ in delays if not math.isnan(seconds)])
             records, false = _median([records for _, records in delays]), self._false[sensitivity]
-            counts = len(delays), self.known - len(delays)
-            results.append(
-                BacktestResult(sensitivity, *counts, seconds, records, false, false / days if days else None)
-            )
+            found, missed, per_day = len(delays), self.known - len(delays), false / days if days else None
+            results.append(BacktestResult(sensitivity, found, missed, seconds, records, false, per_day))
         return results
 
     def table(self) -> str:

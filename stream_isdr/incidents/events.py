@@ -2,9 +2,10 @@
 
 import math
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from stream_isdr.anomaly.findings import Reading
+if TYPE_CHECKING:  # every command loads this module, and only one needs the detector
+    from stream_isdr.anomaly.findings import Reading
 
 SILENT = "silent"
 LIMIT = "its limit"  # in the reason of an incident from its first breach on
@@ -23,9 +24,10 @@ def time_text(seconds: float) -> str | None:
         return None
 
 
-def measures(reading: Reading | None) -> dict[str, Any]:
+def measures(reading: "Reading | None") -> dict[str, Any]:
     """The value as it came, and its expectation without the digits that mean nothing.
 
+    >>> from stream_isdr.anomaly.findings import Reading
     >>> measures(Reading("heat", 71.5, 60.123456, 58.912345, 61.334567, "spike", 9.5))
     {'value': 71.5, 'expected': 60.123, 'low': 58.912, 'high': 61.335}
     """

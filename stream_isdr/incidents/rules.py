@@ -67,10 +67,8 @@ class HardLimits:
         """In order of name, since a batch's own order depends on where it begins."""
         if not self._rules:
             return []
-        fields, watched = (
-            [],
-            {findings.names[number] for number in np.bincount(findings.readings["field"]).nonzero()[0]},
-        )
+        watched = {findings.names[number] for number in np.bincount(findings.readings["field"]).nonzero()[0]}
+        fields = []
         for name in sorted(table.names):
             rules = [rule for own, rule in self._rules.items() if name_key(own) == name_key(name)]
             rules += [rule for own, rule in self._rules.items() if name_matches(name, [own]) and name in watched]

@@ -4,6 +4,9 @@ No clock can be trusted alone, so a key must be overdue in two ways. One is by t
 stream's progress, which no jump in time can move: a round ends when some key reports for the second time in it, and
 counts for the shortest usual interval among its keys. So a wrong clock or a gap in the whole stream passes only the
 first test, and one device's backfill only the second.
+
+A key that is alone in its partition is therefore never silent here, and the monitor finds it by the host's clock. If
+keys that used to take turns start to deliver long stretches, those that wait are silent until their turn comes.
 """
 
 import math
@@ -14,6 +17,7 @@ import numpy as np
 from stream_isdr.compiling import Array, Struct, compiled, entry
 from stream_isdr.contracts import State
 from stream_isdr.fields.values import Floats
+from stream_isdr.series.columns import plain_columns
 
 FELL_SILENT, RETURNED, RETIRED = range(3)
 
@@ -90,7 +94,7 @@ class SilenceWatch:
 
     def state(self) -> State:
         devices = self._devices[: self._stream["slots"][0]]
-        return {"devices": _columns(devices), "stream": _columns(self._stream)}
+        return {"devices": dict(plain_columns(devices.copy())), "stream": dict(plain_columns(self._stream.copy()))}
 
     def restore(self, state: State) -> None:
         self._devices, self._stream = _joined(state["devices"], _DEVICE), _joined(state["stream"], _STREAM)
@@ -107,10 +111,6 @@ class SilenceWatch:
         self._stream["slots"] = max(self._stream["slots"][0], max(ours, default=-1) + 1)
         self._make_room(self._stream["slots"][0])
         self._devices[list(ours)] = devices
-
-
-def _columns(array: Array) -> State:
-    return {name: array[name].copy() for name in array.dtype.names or ()}
 
 
 def _joined(columns: State, dtype: np.dtype[np.void]) -> Array:

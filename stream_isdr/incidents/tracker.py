@@ -35,6 +35,10 @@ class OpenIncident:
     calm_needed: int = 0  # values within the limits
     breach_unit: float = 0.0
 
+    @property
+    def severity(self) -> float:
+        return self.event.severity or 1
+
 
 class IncidentTracker:
     """Each field of a key has at most one incident at a time, whatever the causes. Silence is that of no field."""
@@ -125,7 +129,7 @@ class IncidentTracker:
         reason = f"{'below' if value < limit else 'above'} {LIMIT} of {limit:.15g}"
         unit = held.breach_unit if held and held.breach_unit else self._breach_unit(field, limit, row)
         severity = 1 + abs(value - limit) / unit
-        if not held or held.event.reason != reason or severity >= _CLEARLY_WORSE * (held.event.severity or 1):
+        if not held or held.event.reason != reason or severity >= _CLEARLY_WORSE * held.severity:
             found = self._measures(row, field.name, [field])
             held = self._raise(key, field.name, row, self._findings.times[row], reason, severity, found, [field.name])
             told[field.name] = held.event
@@ -146,9 +150,9 @@ class IncidentTracker:
         reading, (fields, _) = findings.reading(findings.verdicts["leader"][row]), findings.explain(row)
         name, held = reading.field, own.get(reading.field)
         if held and name in told:
-            severity = max(held.event.severity or 1, _severity(reading.severity))
+            severity = max(held.severity, _severity(reading.severity))
             held.event = told[name] = held.event._replace(severity=severity, fields=fields)
-        elif not (held and held.calm_needed and reading.severity < _CLEARLY_WORSE * (held.event.severity or 1)):
+        elif not (held and held.calm_needed and reading.severity < _CLEARLY_WORSE * held.severity):
             reason = reading.reason
             if held and held.breach_unit:
                 reason = held.event.reason if held.calm_needed == _CALM_VALUES else f"{reason}, after passing {LIMIT}"
@@ -183,19 +187,10 @@ class IncidentTracker:
         """Open an incident, or escalate the one that is open."""
         own = self._open.setdefault(key, {})
         label = "/".join(filter(None, [key, name or SILENT, str(self._records + row)]))
-        event = Incident(
-            label,
-            "opened",
-            key,
-            time_text(time),
-            name,
-            **found,
-            reason=reason,
-            severity=_severity(severity),
-            fields=fields,
-        )
+        found = found | {"reason": reason, "severity": _severity(severity), "fields": fields}
+        event = Incident(label, "opened", key, time_text(time), name, **found)
         if held := own.get(name):
-            worst = max(held.event.severity or 1, _severity(severity))
+            worst = max(held.severity, _severity(severity))
             held.event = event._replace(incident=held.event.incident, state="escalated", severity=worst)
         else:
             own[name], self.opened_at[label] = OpenIncident(event), float(time)

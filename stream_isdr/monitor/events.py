@@ -35,38 +35,37 @@ class StandingWarnings:
     @property
     def standing(self) -> tuple[LimitWarning, ...]:
         """The gravest first."""
-        return tuple(
-            sorted((found for found, _ in self._standing.values()), key=lambda found: LIMITS.index(found.limit))
-        )
+        warnings = (warning for warning, _ in self._standing.values())
+        return tuple(sorted(warnings, key=lambda warning: LIMITS.index(warning.limit)))
 
-    def update(self, findings: Iterable[LimitWarning], now: float, notices: Iterable[str] = ()) -> list[MonitorEvent]:
+    def update(self, warnings: Iterable[LimitWarning], now: float, notices: Iterable[str] = ()) -> list[MonitorEvent]:
         events = [MonitorEvent(time.time(), "noticed", LimitWarning("task", "", text, "")) for text in notices]
-        for finding in findings:
-            key = finding.limit, finding.subject
-            if finding.crossed and key not in self._standing:
-                events.append(MonitorEvent(time.time(), "crossed", finding))
-            if finding.crossed or key in self._standing:
-                self._standing[key] = finding, now
-        for key, (finding, last_near) in list(self._standing.items()):
+        for warning in warnings:
+            key = warning.limit, warning.subject
+            if warning.crossed and key not in self._standing:
+                events.append(MonitorEvent(time.time(), "crossed", warning))
+            if warning.crossed or key in self._standing:
+                self._standing[key] = warning, now
+        for key, (warning, last_near) in list(self._standing.items()):
             if now - last_near >= _CLEAR_SECONDS:
                 del self._standing[key]
-                events.append(MonitorEvent(time.time(), "cleared", finding))
+                events.append(MonitorEvent(time.time(), "cleared", warning))
         self.recent.extendleft(events)
         return events
 
 
 def describe(event: MonitorEvent) -> str:
-    limit, subject, *_ = event.finding
-    return f"cleared: {limit}{subject and f' ({subject})'}" if event.state == "cleared" else str(event.finding)
+    limit, subject, *_ = event.warning
+    return f"cleared: {limit}{subject and f' ({subject})'}" if event.state == "cleared" else str(event.warning)
 
 
 def log_events(events: Sequence[MonitorEvent]) -> None:
     """A change in many fields or sensors at once takes a few lines."""
     alike: Counter[tuple[str, str]] = Counter()
     for event in events:
-        kind = event.finding.limit, event.state
+        kind = event.warning.limit, event.state
         alike[kind] += 1
-        if alike[kind] <= _LOGGED_ALIKE and event.finding.limit not in WIDTH_LIMITS:  # the encoder has said that
+        if alike[kind] <= _LOGGED_ALIKE and event.warning.limit not in WIDTH_LIMITS:  # the encoder has said that
             log.log(logging.WARNING if event.state == "crossed" else logging.INFO, "%s", describe(event))
     for (limit, state), count in alike.items():
         if count > _LOGGED_ALIKE:
@@ -111,8 +110,8 @@ def _row(event: MonitorEvent) -> dict[str, str | None]:
     return {
         "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(event.time)),
         "host": socket.gethostname(),
-        "limit": event.finding.limit,
-        "subject": event.finding.subject or None,
+        "limit": event.warning.limit,
+        "subject": event.warning.subject or None,
         "state": event.state,
         "message": describe(event),
     }

@@ -16,6 +16,7 @@ ROOT = Path("/")
 
 # For cgroup v2 and v1: the files of the limit and the usage, and the prefix of the totals in `memory.stat`.
 _MEMORY_FILES = (("memory.max", "memory.current", ""), ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"))
+_UNLIMITED = 1 << 62  # v1 writes "no limit" as a huge number
 _CPU_FILES = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
 
 
@@ -68,7 +69,7 @@ class Host:
         for group in self._memory_groups:
             for limit_file, usage_file, prefix in _MEMORY_FILES:
                 limit = _text(group / limit_file)
-                if limit.isdigit() and int(limit) < 1 << 62:  # v1 writes "no limit" as a huge number
+                if limit.isdigit() and int(limit) < _UNLIMITED:
                     stat = _figures(group / "memory.stat")
                     cached = sum(stat.get(f"{prefix}{age}_file", 0) for age in ("active", "inactive"))
                     yield int(limit), int(limit) - int(_text(group / usage_file) or 0) + cached, "the container's limit"

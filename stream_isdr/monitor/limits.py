@@ -4,6 +4,7 @@ A limit has two levels. Past the higher it is crossed; a warning then stands unt
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from stream_isdr.config import Config
 from stream_isdr.monitor.snapshot import Encoding, FieldHealth, LimitWarning, MonitorSnapshot, Resources
@@ -13,32 +14,32 @@ from stream_isdr.pages.wording import amount, duration, listing, percent, size
 FIELD_LIMITS = ("missing", "beyond_range", "too_coarse", "too_fine")
 SENSOR_LIMITS = {"stuck": "check the sensor", "silent": "check the sensor and its connection"}  # with the remedy
 WIDTH_LIMITS = ("width_budget", "width_limit")
-LIMITS = (
-    *(
-        "source",
-        "sink",
-        "quiet",
-        "memory",
-        "memory_shared",
-        "cpu",
-        "lag",
-        "checkpoint",
-        "keys",
-        "rejects",
-        "new_fields",
-    ),
-    *(*WIDTH_LIMITS, *FIELD_LIMITS, *SENSOR_LIMITS),
-)
+_RUN_LIMITS = ("source", "sink", "quiet", "memory", "memory_shared", "cpu", "lag", "checkpoint", "keys", "rejects")
+LIMITS = (*_RUN_LIMITS, "new_fields", *WIDTH_LIMITS, *FIELD_LIMITS, *SENSOR_LIMITS)  # the gravest first
+
+
+class Levels(NamedTuple):
+    near: float
+    crossed: float
+
+
+_MEMORY_SHARE, _FREE_MEMORY_SHARE = Levels(0.7, 0.8), Levels(0.1, 0.05)
+_CPU_SHARE, _KEYS_SHARE = Levels(0.7, 0.9), Levels(0.8, 0.9)
+_REJECTED_SHARE, _LEAST_REJECTS = Levels(0.01, 0.05), 20
+_LAG_SECONDS, _HARMLESS_LAG = Levels(10, 60), 100  # of work; records
+_UNSAVED_SECONDS, _UNSAVED_INTERVALS = 300, 3
+_MISSING_RISE = Levels(0.25, 0.5)
+# Values beyond a range are what the encoders are made for, unless they clip. Most of them means a stale range.
+_BEYOND_SHARE, _CLIPPED_SHARE = Levels(0.25, 0.75), Levels(0.05 / 3, 0.05)
+_FAR_DRIFT, _FAR_BUCKETS_A_BIT = 1, 3
+_COARSE_BUCKETS, _COARSE_VALUES = Levels(6, 3), Levels(50, 100)
+_ISOLATED_SHARE, _ISOLATED_VALUES = Levels(0.25, 0.5), Levels(100, 400)
 _QUIET_PAUSES = 3
 
 
-def findings(snapshot: MonitorSnapshot, config: Config, silent_seconds: float) -> Iterator[LimitWarning]:
+def warnings_in(snapshot: MonitorSnapshot, config: Config, silent_seconds: float) -> Iterator[LimitWarning]:
     yield from _of_memory(snapshot.resources, config)
-    yield from _of_flow(snapshot)
-    if is_quiet(snapshot, silent_seconds) and not (snapshot.problem or snapshot.sink_problem):
-        yield LimitWarning(
-            "quiet", "", f"no record has arrived for {duration(snapshot.quiet_seconds)}", "check what feeds the source"
-        )
+    yield from _of_flow(snapshot, silent_seconds)
     yield from _of_state(snapshot, config)
     if snapshot.encoding:
         yield from _of_width(snapshot.encoding, config)
@@ -60,51 +61,53 @@ def mends_itself(config: Config) -> bool:
     return config.task == "learn" and not config.sections.get("learn", {}).get("model")
 
 
-def memory_finding(resources: Resources, config: Config) -> LimitWarning:
+def memory_warning(resources: Resources, config: Config) -> LimitWarning:
     needed, limit = resources.memory_needed, resources.memory_limit
     problem = f"the run needs {size(needed)} of memory, and has {size(limit)} by {resources.memory_limited_by}"
     less = "lower keys.limit" if config.task in ("detect", "forecast") else "encode fewer fields"
-    return LimitWarning("memory", "", problem, f"give it more, {less}, or add workers", needed >= 0.8 * limit)
+    remedy = f"give it more, {less}, or add workers"
+    return LimitWarning("memory", "", problem, remedy, needed >= _MEMORY_SHARE.crossed * limit)
 
 
 def _of_memory(resources: Resources, config: Config) -> Iterator[LimitWarning]:
-    limit, available = resources.memory_limit, resources.memory_available
-    if resources.memory_needed >= 0.7 * limit:
-        yield memory_finding(resources, config)
-    elif available < 0.1 * limit:
-        problem = f"other processes leave only {size(available)} of memory free"
-        yield LimitWarning("memory_shared", "", problem, "give this one memory of its own", available < 0.05 * limit)
+    if resources.memory_needed >= _MEMORY_SHARE.near * resources.memory_limit:
+        yield memory_warning(resources, config)
+    elif (free := resources.memory_available / resources.memory_limit) < _FREE_MEMORY_SHARE.near:
+        problem = f"other processes leave only {size(resources.memory_available)} of memory free"
+        crossed = free < _FREE_MEMORY_SHARE.crossed
+        yield LimitWarning("memory_shared", "", problem, "give this one memory of its own", crossed)
 
 
-def _of_flow(snapshot: MonitorSnapshot) -> Iterator[LimitWarning]:
-    if snapshot.problem:
-        yield LimitWarning(
-            "source", "", f"the source is unhealthy: {snapshot.problem}", "the run goes on once it recovers"
-        )
-    if snapshot.sink_problem:
-        yield LimitWarning("sink", "", f"output is held up: {snapshot.sink_problem}", "it is sent once that recovers")
-    if (share := snapshot.rejected_share or 0) > 0.01:
-        problem, crossed = f"{percent(share)} of recent records are rejected", share > 0.05
-        yield LimitWarning(
-            "rejects", "", problem, "see the reasons in the rejects", crossed and snapshot.counts["rejected"] >= 20
-        )
-    lag, rate, resources = snapshot.lag or 0, snapshot.records_per_second, snapshot.resources
-    if snapshot.progress is None and lag > 10 * rate + 100:
+def _of_flow(snapshot: MonitorSnapshot, silent_seconds: float) -> Iterator[LimitWarning]:
+    if problem := snapshot.problem:
+        yield LimitWarning("source", "", f"the source is unhealthy: {problem}", "the run goes on once it recovers")
+    if problem := snapshot.sink_problem:
+        yield LimitWarning("sink", "", f"output is held up: {problem}", "it is sent once that recovers")
+    if is_quiet(snapshot, silent_seconds) and not (snapshot.problem or snapshot.sink_problem):
+        problem = f"no record has arrived for {duration(snapshot.quiet_seconds)}"
+        yield LimitWarning("quiet", "", problem, "check what feeds the source")
+    if (share := snapshot.rejected_share or 0) > _REJECTED_SHARE.near:
+        problem = f"{percent(share)} of recent records are rejected"
+        crossed = share > _REJECTED_SHARE.crossed and snapshot.counts["rejected"] >= _LEAST_REJECTS
+        yield LimitWarning("rejects", "", problem, "see the reasons in the rejects", crossed)
+    behind, rate, resources = (snapshot.lag or 0) - _HARMLESS_LAG, snapshot.records_per_second, snapshot.resources
+    if snapshot.progress is None and behind > _LAG_SECONDS.near * rate:
         known = {point.clock: point.lag for point in snapshot.history if point.lag is not None}
-        rising = growth(list(known), list(known.values())) > 0
-        problem, crossed = f"the run is {lag:,} records behind its source", rising and lag > 60 * rate + 100
+        crossed = behind > _LAG_SECONDS.crossed * rate and growth(list(known), list(known.values())) > 0
+        problem = f"the run is {snapshot.lag:,} records behind its source"
         yield LimitWarning("lag", "", problem, "add workers, up to one for each partition", crossed)
-        if resources.cpu_quota and (used := snapshot.cpu_cores / resources.cpu_limit) > 0.7:
+        if resources.cpu_quota and (used := snapshot.cpu_cores / resources.cpu_limit) > _CPU_SHARE.near:
             problem = f"the run uses {percent(used)} of the container's {resources.cpu_limit:g} CPU cores and is behind"
-            yield LimitWarning("cpu", "", problem, "raise that limit", used > 0.9)
+            yield LimitWarning("cpu", "", problem, "raise that limit", used > _CPU_SHARE.crossed)
 
 
 def _of_state(snapshot: MonitorSnapshot, config: Config) -> Iterator[LimitWarning]:
-    keys, cap = snapshot.fullest_keys, config.keys.limit
-    if keys >= 0.8 * cap:
-        problem = f"{keys:,} of at most {cap:,} keys are held, and past that the least recent lose what they learned"
-        yield LimitWarning("keys", "", problem, "raise keys.limit, or set keys.idle_records", keys >= 0.9 * cap)
-    age, most = snapshot.checkpoint_age or 0, max(300, 3 * config.checkpoint_seconds)
+    keys, limit = snapshot.fullest_keys, snapshot.key_limit
+    if keys >= _KEYS_SHARE.near * limit:
+        problem = f"{keys:,} of at most {limit:,} keys are held, and past that some are evicted or left out"
+        crossed = keys >= _KEYS_SHARE.crossed * limit
+        yield LimitWarning("keys", "", problem, "raise keys.limit, or set keys.idle_records", crossed)
+    age, most = snapshot.checkpoint_age or 0, max(_UNSAVED_SECONDS, _UNSAVED_INTERVALS * config.checkpoint_seconds)
     if age > most / 2:
         problem = f"work has waited {duration(age)} to be saved"
         yield LimitWarning("checkpoint", "", problem, "check the disk or broker that keeps the state", age > most)
@@ -133,10 +136,10 @@ def _of_fields(encoding: Encoding, config: Config) -> Iterator[LimitWarning]:
     latest = {field.input: field.name for field in encoding.fields if field.buckets_added is not None}
     for field in encoding.fields:
         name, missing, usual = field.name, field.missing_share or 0, field.usual_missing_share
-        if usual is not None and missing > usual + 0.25:
+        if usual is not None and missing > usual + _MISSING_RISE.near:
             problem = f"{name} is missing from {percent(missing)} of recent records, up from {percent(usual)}"
             remedy = "check the sensor, and the field's name and type"
-            yield LimitWarning("missing", name, problem, remedy, missing > usual + 0.5)
+            yield LimitWarning("missing", name, problem, remedy, missing > usual + _MISSING_RISE.crossed)
         if latest.get(field.input, name) == name and (field.clips or not mends_itself(config)):
             wider = encoding.width + field.size
             cost = f"{field.size:,} more bits, {wider:,} in all ({config.hardware.status(wider)})"
@@ -144,22 +147,23 @@ def _of_fields(encoding: Encoding, config: Config) -> Iterator[LimitWarning]:
 
 
 def _of_calibration(field: FieldHealth, afresh: str) -> Iterator[LimitWarning]:
-    name, spread = field.name, field.spread
-    # Values beyond a range are what the encoders are made for, unless they clip. Most of them means a stale range.
-    beyond, most = field.beyond_share or 0, 0.05 if field.clips else 0.75
-    if field.range and beyond > most / 3:
+    name, spread, lasting = field.name, field.spread, field.lasting_spread
+    beyond, levels = field.beyond_share or 0, _CLIPPED_SHARE if field.clips else _BEYOND_SHARE
+    if field.range and beyond > levels.near:
         low, high = map(amount, field.range)
         problem = f"{percent(beyond)} of recent values of {name} lie beyond its range of {low} to {high}"
-        far = field.clips or not spread or abs(spread.drift or 0) > 1 or spread.buckets > 3 * field.size
-        yield LimitWarning(
-            "beyond_range", name, problem + " and are clipped" * field.clips, afresh, beyond > most and far
-        )
-        if beyond > most and far:
+        far = not spread or abs(spread.drift or 0) > _FAR_DRIFT or spread.buckets > _FAR_BUCKETS_A_BIT * field.size
+        crossed = beyond > levels.crossed and (field.clips or far)
+        yield LimitWarning("beyond_range", name, problem + " and are clipped" * field.clips, afresh, crossed)
+        if crossed:
             return  # the remedy for the rest is the same
-    lasting = field.lasting_spread
-    if spread and lasting and (buckets := max(spread.buckets, lasting.buckets)) <= 6 and lasting.different >= 50:
-        problem = f"{name} is too coarse: {lasting.different} different values span only {buckets:.0f} of its buckets"
-        yield LimitWarning("too_coarse", name, problem, afresh, buckets <= 3 and lasting.different >= 100)
-    if spread and (isolated := spread.isolated_share) > 0.25 and spread.different >= 100:
-        problem = f"{name} is too fine: {percent(isolated)} of its recent values share no bit with their neighbours"
-        yield LimitWarning("too_fine", name, problem, afresh, isolated > 0.5 and spread.different >= 400)
+    if spread and lasting:
+        buckets, values = max(spread.buckets, lasting.buckets), lasting.different
+        if buckets <= _COARSE_BUCKETS.near and values >= _COARSE_VALUES.near:
+            problem = f"{name} is too coarse: {values} different values span only {buckets:.0f} of its buckets"
+            crossed = buckets <= _COARSE_BUCKETS.crossed and values >= _COARSE_VALUES.crossed
+            yield LimitWarning("too_coarse", name, problem, afresh, crossed)
+    if spread and (share := spread.isolated_share) > _ISOLATED_SHARE.near and spread.different >= _ISOLATED_VALUES.near:
+        problem = f"{name} is too fine: {percent(share)} of its recent values share no bit with their neighbours"
+        crossed = share > _ISOLATED_SHARE.crossed and spread.different >= _ISOLATED_VALUES.crossed
+        yield LimitWarning("too_fine", name, problem, afresh, crossed)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container
 from statistics import median_low
 from weakref import WeakKeyDictionary
 
@@ -28,6 +28,7 @@ from stream_isdr.table import Table
 
 _HISTORY_POINTS, _RATE_POINTS = 300, 5
 _CAUGHT_UP_SECONDS = 5
+_HEARING_SHARE = 0.004  # of the time
 _BUSY_SECONDS, _LEAST_CORES = 0.3, 0.1
 _FORECAST_SECONDS = 7 * 86400  # a few minutes of history say nothing about a time further off
 
@@ -37,7 +38,8 @@ class Measurer:
 
     def __init__(self, pipeline: Pipeline, settings: MonitorSettings, clock: Callable[[], float]) -> None:
         self._pipeline, self._settings, self._clock = pipeline, settings, clock
-        self._sampling, self._stillness, self._hearing = Throttle(clock), Throttle(clock), Throttle(clock, share=0.004)
+        self._sampling, self._stillness = Throttle(clock), Throttle(clock)
+        self._hearing = Throttle(clock, _HEARING_SHARE)
         self._paced = {Throttle(clock): job for job in (self._assess_fields, self.ask_tasks, self._sweep)}
         self._started = self._assessed = self._all_saved = clock()
         self._history = deque[TrendPoint](maxlen=_HISTORY_POINTS)
@@ -56,7 +58,7 @@ class Measurer:
         self._encoding: Encoding | None = None
         self._silent = SensorNames()
         self._unwanted: set[str] | None = None  # in the first record, yet not declared
-        self._fresh = False  # whether the batch in hand is the first of a new partition
+        self._detects = pipeline.config.task == "detect"
         self.counts: Counter[str] = Counter()
         self.totals = RunTotals()
 
@@ -73,15 +75,11 @@ class Measurer:
         return [task.encoder for task in self.tasks if task.encoder]
 
     def prepare(self, batch: Batch) -> None:
-        partition = self.held.get(batch.partition)
-        self._fresh, self._batch_began = partition is None, self._clock()
-        if partition:
-            self.totals.follow(partition)
+        self._batch_began = self._clock()
+        self.totals.follow(self.held[batch.partition])
 
     def observe(self, batch: Batch, rows: Table) -> None:
-        if self._fresh:
-            self.totals.follow(self.held[batch.partition], fresh=True)
-        if "anomaly" in rows.names:
+        if self._detects:
             self.counts["alerts"] += int(np.count_nonzero(rows["anomaly"]))
         if self._unwanted is None:
             first = batch.table.head(1).records()[0] if self._pipeline.config.fields else {}
@@ -89,7 +87,7 @@ class Measurer:
         now = self._clock()
         self._busy_seconds += now - self._batch_began
         self._arrivals.note(self._batch_began, now)
-        self._records += len(batch.table)
+        self._records += len(rows)
         if now >= self._look_at:
             self._look_into(batch, now)
 
@@ -127,8 +125,8 @@ class Measurer:
         now, pipeline = self._clock(), self._pipeline
         elapsed = now - self._history[-1].clock if self._history else 0
         self._count(elapsed)
-        keys = [len(task.keys) for task in self.tasks if task.keys is not None]
-        fullest = max(keys, default=0)
+        keys = [task.keys for task in self.tasks if task.keys is not None]
+        fullest, key_limit = max(map(len, keys), default=0), keys[0].limit if keys else pipeline.config.keys.limit
         used = resources.memory_needed, fullest, resources.cpu_seconds
         self._history.append(TrendPoint(now, self.counts["in"], source.lag, *used, source.progress or 0))
         history = tuple(self._history)
@@ -158,11 +156,12 @@ class Measurer:
             silent=self._silent,
             resources=resources,
             cpu_cores=(resources.cpu_seconds - earlier.cpu_seconds) * per_second,
-            keys=sum(keys) if keys else None,
+            keys=sum(map(len, keys)) if keys else None,
             fullest_keys=fullest,
+            key_limit=key_limit,
             state_bytes=pipeline.ledger.state_bytes,
             checkpoint_age=self._checkpoint_age(now),
-            seconds_until=self._forecast(history, resources),
+            seconds_until=_seconds_until(history, resources, key_limit),
             history=history,
         )
 
@@ -207,22 +206,15 @@ class Measurer:
         new, typical = self.new_fields(besides=self._unwanted or ()), median_low(field.size for field in health)
         self._encoding = Encoding(encoder.size, health, new, len(new) * typical)
 
-    def new_fields(self, besides: Iterable[str] = ()) -> tuple[str, ...]:
+    def new_fields(self, besides: Container[str] = ()) -> tuple[str, ...]:
         """Fields that records hold, but that are neither encoded nor used otherwise."""
         config = self._pipeline.config
         infers = not config.fields if config.calibration.infer is None else config.calibration.infer
         if infers and mends_itself(config):
             return ()
-        known = {
-            *config.key_fields,
-            config.key_column,
-            self._pipeline.time_field,
-            config.target,
-            *config.keep,
-            *besides,
-        }
+        known = {*config.key_fields, config.key_column, self._pipeline.time_field, config.target, *config.keep}
         names = dict.fromkeys(name for encoder in self._encoders for name in encoder.new_fields)
-        return tuple(clean(name) for name in names if name not in known)
+        return tuple(clean(name) for name in names if name not in known and name not in besides)
 
     def ask_tasks(self) -> TaskSummary:
         stuck = [name for watch in self._stillnesses.values() for name in watch.stuck()]
@@ -241,14 +233,14 @@ class Measurer:
             self._saved_at, self._all_saved = saved_at, now
         return None if saved_at is None and not self._pipeline.config.state else now - self._all_saved
 
-    def _forecast(self, history: tuple[TrendPoint, ...], resources: Resources) -> dict[str, float]:
-        times, _, _, needed, keys, _, progress = zip(*history, strict=True)
-        rising: dict[str, tuple[float, float]] = {}
-        rising["keys"] = self._pipeline.config.keys.limit - keys[-1], growth(times, keys)
-        if len(history) == _HISTORY_POINTS:  # every run grows while its caches fill
-            room = min(STOP_AT_SHARE * resources.memory_limit - needed[-1], resources.memory_available)
-            rising["memory"] = max(0, room), growth(times, needed)
-        first = min(1, len(times) - 1)  # the very first point may be from before the source was opened
-        if progress[-1] > progress[first]:
-            rising["end"] = 1 - progress[-1], (progress[-1] - progress[first]) / (times[-1] - times[first])
-        return {limit: left / rise for limit, (left, rise) in rising.items() if 0 <= left < rise * _FORECAST_SECONDS}
+
+def _seconds_until(history: tuple[TrendPoint, ...], resources: Resources, key_limit: int) -> dict[str, float]:
+    times, _, _, needed, keys, _, progress = zip(*history, strict=True)
+    rising: dict[str, tuple[float, float]] = {"keys": (key_limit - keys[-1], growth(times, keys))}
+    if len(history) == _HISTORY_POINTS:  # every run grows while its caches fill
+        room = min(STOP_AT_SHARE * resources.memory_limit - needed[-1], resources.memory_available)
+        rising["memory"] = max(0, room), growth(times, needed)
+    first = min(1, len(times) - 1)  # the very first point may be from before the source was opened
+    if progress[-1] > progress[first]:
+        rising["end"] = 1 - progress[-1], (progress[-1] - progress[first]) / (times[-1] - times[first])
+    return {limit: left / rise for limit, (left, rise) in rising.items() if 0 <= left < rise * _FORECAST_SECONDS}

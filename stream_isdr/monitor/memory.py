@@ -3,21 +3,28 @@
 from collections import deque
 from collections.abc import Callable
 
+from stream_isdr.config import Config
 from stream_isdr.monitor.host import passing_memory
 
 STOP_AT_SHARE = 0.9  # the run finishes its batch and commits
 ABANDON_AT_SHARE = 0.97  # it drops the batch, which a restart reads again
 
-_COPIES_WHILE_SAVING = 3  # of what the state has gained since the last save: copied, serialised and compressed
+_COPIES_FOR_KAFKA, _COPIES_FOR_A_FOLDER = 3, 2  # a snapshot is held whole; a file is written as it is compressed
 _REMEMBERED_STEPS = 32
 
 
-class MemoryNeed:
-    """The process's memory, with room for one more step and for saving its state."""
+def copies_to_save(config: Config, partitioned: bool) -> int:
+    """How often the state is copied while it is saved or restored. A forecaster's goes to a folder in place."""
+    if config.state:
+        return 0 if config.task == "forecast" else _COPIES_FOR_A_FOLDER
+    return _COPIES_FOR_KAFKA * partitioned
 
-    def __init__(self, memory: Callable[[], int], saves: bool) -> None:
-        self._memory = memory
-        self._copies = _COPIES_WHILE_SAVING * saves
+
+class MemoryNeed:
+    """The process's memory, with room for one more step and for `copies` of what it has gained since the last save."""
+
+    def __init__(self, memory: Callable[[], int], copies: int) -> None:
+        self._memory, self._copies = memory, copies
         self.stopping = False
         self._own = self._at_save = self._memory()
         self._rises, self._saving = deque([0, 0], maxlen=_REMEMBERED_STEPS), 0

@@ -23,10 +23,7 @@ _BY_FIELD: dict[str, tuple[str, Callable[[FieldHealth], float | None]]] = {
     "buckets_per_bit": ("Buckets that recent values span, by width.", lambda field: field.buckets_per_bit),
     "bit_usage_ratio": ("Of the field's bits, those that recent values set.", lambda field: field.bit_usage),
     "false_match_ratio": ("Odds that unrelated values share half their bits.", lambda field: field.false_match_odds),
-    "drift_ranges": (
-        "From the range's middle to the recent median.",
-        lambda field: field.spread and field.spread.drift,
-    ),
+    "drift_ranges": ("From the range's middle to the recent median.", lambda field: field.drift),
 }
 
 
@@ -38,13 +35,13 @@ class _Collector:
 
     def collect(self) -> Iterator[Metric]:
         snapshot = self.snapshot
-        crossed = Counter(finding.limit for finding in snapshot.warnings)
+        crossed = Counter(warning.limit for warning in snapshot.warnings)
         yield _one("healthy", "1 unless the loop is blocked or the source or a sink has a problem.", not self.trouble)
         yield _many("limit_crossed", "Standing warnings.", "limit", {limit: crossed[limit] for limit in LIMITS})
         yield _many("time_left_seconds", "At the present growth.", "until", snapshot.seconds_until)
         yield from _flow(snapshot, self.config.task == "detect")
         yield from _encoding(snapshot, self.config)
-        yield from _host(snapshot, self.config)
+        yield from _host(snapshot)
 
 
 def render(snapshot: MonitorSnapshot, config: Config, trouble: str | None) -> bytes:
@@ -85,13 +82,13 @@ def _encoding(snapshot: MonitorSnapshot, config: Config) -> Iterator[Metric]:
     for name, (about, read) in _BY_FIELD.items():
         yield _many(f"field_{name}", about, "field", {field.name: read(field) for field in fields})
     warned = GaugeMetricFamily("isdr_field_warning", "1 for each standing warning.", labels=["field", "limit"])
-    for finding in snapshot.warnings:
-        if finding.limit in FIELD_LIMITS:
-            warned.add_metric([finding.subject, finding.limit], 1)
+    for warning in snapshot.warnings:
+        if warning.limit in FIELD_LIMITS:
+            warned.add_metric([warning.subject, warning.limit], 1)
     yield warned
 
 
-def _host(snapshot: MonitorSnapshot, config: Config) -> Iterator[Metric]:
+def _host(snapshot: MonitorSnapshot) -> Iterator[Metric]:
     resources = snapshot.resources
     yield _one("memory_bytes", "The process's own memory.", resources.memory)
     yield _one("memory_needed_bytes", "The same, with room to save its state.", resources.memory_needed)
@@ -102,9 +99,7 @@ def _host(snapshot: MonitorSnapshot, config: Config) -> Iterator[Metric]:
     yield _one("state_bytes", "The size of the saved state.", snapshot.state_bytes)
     yield _one("checkpoint_age_seconds", "How long work has waited to be saved.", snapshot.checkpoint_age)
     yield _one("keys", "Keys that have state.", snapshot.keys)
-    yield _one(
-        "keys_limit_ratio", "The fullest partition's share of the cap.", snapshot.fullest_keys / config.keys.limit
-    )
+    yield _one("keys_limit_ratio", "How full the fullest partition is.", snapshot.fullest_keys / snapshot.key_limit)
     yield _one("key_evictions_total", "Keys whose state was dropped.", snapshot.counts["evictions"])
 
 

@@ -14,9 +14,9 @@ from stream_isdr.contracts import Batch, SourceStatus
 from stream_isdr.errors import IsdrError
 from stream_isdr.monitor.events import EventWriter, StandingWarnings, log_events
 from stream_isdr.monitor.host import Host
-from stream_isdr.monitor.limits import findings, memory_finding
+from stream_isdr.monitor.limits import memory_warning, warnings_in
 from stream_isdr.monitor.measurer import Measurer
-from stream_isdr.monitor.memory import ABANDON_AT_SHARE, STOP_AT_SHARE, MemoryNeed
+from stream_isdr.monitor.memory import ABANDON_AT_SHARE, STOP_AT_SHARE, MemoryNeed, copies_to_save
 from stream_isdr.monitor.series import series_watch
 from stream_isdr.monitor.settings import MonitorSettings
 from stream_isdr.monitor.snapshot import LimitWarning, MonitorSnapshot
@@ -29,7 +29,8 @@ from stream_isdr.table import Table
 
 log = logging.getLogger(__name__)
 
-_CELLS_A_MEMORY_CHECK, _SECONDS_A_MEMORY_CHECK = 4096, 0.05
+_CELLS_A_MEMORY_CHECK, _SECONDS_A_MEMORY_CHECK = 32_768, 0.05
+_NEW_KEYS_WEIGHT = 8
 _WAITING_NOTICES = 1000
 _DRAWING_SHARE = 0.02  # of the time, which it takes only while there is something to draw
 
@@ -56,6 +57,7 @@ class Monitor:
         self._need: MemoryNeed | None = None
         self._saved_at: float | None = None
         self._unchecked_cells, self._check_at = 0, math.inf  # a short run is never checked
+        self._slots = 0  # of the keys in the latest batch's partition
         self.snapshot: MonitorSnapshot | None = None  # the latest; any thread may read it
         self.url: str | None = None  # of the page, once it is served
         self.summary: list[str] = []
@@ -84,11 +86,13 @@ class Monitor:
 
     def observe(self, batch: Batch, rows: Table) -> None:
         self._measurer.observe(batch, rows)
-        self._notices.extend(map(printable, batch.notices))
+        if batch.notices:
+            self._notices.extend(map(printable, batch.notices))
         task = self._measurer.held[batch.partition].task
-        if task and task.keys is not None:  # then each cell may be a new series
-            self._unchecked_cells += len(batch.table) * len(batch.table.names)
-        if self._series and len(batch.table):
+        if task and task.keys is not None:  # then each cell may be a new series, above all if keys are new
+            weight, self._slots = _NEW_KEYS_WEIGHT if task.keys.capacity != self._slots else 1, task.keys.capacity
+            self._unchecked_cells += weight * len(rows) * len(batch.table.names)
+        if self._series:
             self._series.observe(batch, rows, task)
 
     def tick(self) -> None:
@@ -120,7 +124,7 @@ class Monitor:
 
     def _measure(self, source: SourceStatus) -> MonitorSnapshot:
         snapshot = self._measurer.measure(source, self._host.read(self._need.read() if self._need else 0))
-        self._announce(findings(snapshot, self.config, self._settings.silent_seconds))
+        self._announce(warnings_in(snapshot, self.config, self._settings.silent_seconds))
         if self._series and self._clock() >= self._drawing.due_at:
             with self._drawing:
                 snapshot = self._series.add_to(snapshot, self._measurer.tasks)
@@ -141,15 +145,15 @@ class Monitor:
         pipeline = self._pipeline
         saves = bool(self.config.state) or pipeline.source.partitioned
         saved_before, self._saved_at = self._saved_at, pipeline.ledger.committed_at
-        need = self._need or MemoryNeed(self._host.memory, saves)
+        need = self._need or MemoryNeed(self._host.memory, copies_to_save(self.config, pipeline.source.partitioned))
         if self._need is None and pipeline.counts["out"]:  # what the first step loads and compiles is no state
             self._need = need
         share = need.step(saved=self._saved_at != saved_before) / self._host.memory_limit
         if share >= (ABANDON_AT_SHARE if need.stopping else STOP_AT_SHARE):
             need.stopping = True
-            finding = memory_finding(self._measure(pipeline.source.status()).resources, self.config)
+            warning = memory_warning(self._measure(pipeline.source.status()).resources, self.config)
             kept = "at its last checkpoint" if share >= ABANDON_AT_SHARE else "with its state saved"
-            failure = IsdrError(f"stopped before running out of memory{f', {kept}' * saves}: {finding}")
+            failure = IsdrError(f"stopped before running out of memory{f', {kept}' * saves}: {warning}")
             if share >= ABANDON_AT_SHARE:
                 raise failure
             pipeline.stop(failure)

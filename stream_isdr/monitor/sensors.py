@@ -1,4 +1,4 @@
-"""LimitWarning the sensors of a live stream that have gone silent or stuck."""
+"""Finding the sensors of a live stream that have gone silent or stuck."""
 
 from collections.abc import Sequence
 
@@ -11,11 +11,11 @@ from stream_isdr.pages.wording import clean
 from stream_isdr.series.stuck import is_stuck
 from stream_isdr.state.keys import KNOWN, KeyTable
 
-MOST_NAMED = 50
-
+_MOST_NAMED = 50
 _REGULAR_REPORTS, _MISSED_REPORTS, _RETIRED_SECONDS = 5, 5, 7 * 86400
 _REMEMBERED_GAPS, _SWAYS = 20, 20
 _ROWS_AT_ONCE, _MOST_SERIES = 128, 100_000
+_SENSOR = np.dtype([(name, float) for name in ("last", "gap", "sway", "reports")])
 _SERIES = np.dtype([(name, float) for name in ("run", "longest", "changes", "last", "lowest", "highest")])
 
 
@@ -30,11 +30,7 @@ class LiveSilence:
         self._least_seconds = least_seconds
         self._heard: set[str | None] = set()
         self._now, self._all_heard_since = 0.0, 0.0
-        self._forget(limit)
-
-    def _forget(self, limit: int) -> None:
-        self._keys = KeyTable(limit)
-        self._sensors = np.zeros(0, [("last", float), ("gap", float), ("sway", float), ("reports", int)])
+        self._keys, self._sensors = KeyTable(limit), np.zeros(0, _SENSOR)
 
     def hear(self, keys: Sequence[str | None]) -> None:
         if len(self._heard) <= self._keys.limit:
@@ -47,10 +43,10 @@ class LiveSilence:
             self._all_heard_since = self._now
         heard, self._heard = list(self._heard), set()
         if len(heard) > self._keys.limit:  # some went unheard, so nothing can be said of any
-            self._forget(self._keys.limit)
+            self._keys, self._sensors = KeyTable(self._keys.limit), np.zeros(0, _SENSOR)
             return []
         self._learn_gaps(heard)
-        last, gap, sway, reports = (self._sensors[column] for column in ("last", "gap", "sway", "reports"))
+        last, gap, sway, reports = (self._sensors[column] for column in _SENSOR.names or ())
         sway = np.where(last <= self._all_heard_since, np.maximum(sway, gap), sway)  # heard by chance: irregular
         patience = _MISSED_REPORTS * gap + _SWAYS * sway * (1 + _REMEMBERED_GAPS / reports)
         quiet = self._now - last
@@ -109,4 +105,4 @@ def named(sensors: Sequence[str], before: SensorNames) -> SensorNames:
     """Those named before keep their places, so that no sensor seems to recover by being crowded out."""
     names = dict.fromkeys(map(clean, sensors))
     kept = [name for name in before.shown if name in names]
-    return SensorNames(len(sensors), tuple(dict.fromkeys([*kept, *names]))[:MOST_NAMED])
+    return SensorNames(len(sensors), tuple(dict.fromkeys([*kept, *names]))[:_MOST_NAMED])

@@ -86,11 +86,7 @@ class _RequestHandler(BaseHTTPRequestHandler):
     def _answer(self) -> tuple[HTTPStatus, str, bytes]:
         config, (path, _, query) = self.server.config, self.path.partition("?")
         if not self.server.answers_to(self.headers.get("Host", "localhost")):
-            return (
-                HTTPStatus.FORBIDDEN,
-                _TEXT,
-                b"use localhost, or listen on another address with --monitor HOST:PORT\n",
-            )
+            return HTTPStatus.FORBIDDEN, _TEXT, b"use localhost, or listen elsewhere with --monitor HOST:PORT\n"
         snapshot, trouble = self.server.look()
         if path == "/":
             body = page.render(snapshot, config, trouble, parse_qs(query).get("find", [""])[0])

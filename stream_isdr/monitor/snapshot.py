@@ -6,7 +6,7 @@ from typing import NamedTuple
 from stream_isdr.contracts import Incident
 from stream_isdr.fields.values import Floats
 from stream_isdr.incidents.report.log import Episode
-from stream_isdr.pages.traces import NO_POINTS, Points
+from stream_isdr.pages.traces import Points
 
 
 class LimitWarning(NamedTuple):
@@ -25,7 +25,7 @@ class LimitWarning(NamedTuple):
 class MonitorEvent(NamedTuple):
     time: float  # epoch seconds
     state: str  # "crossed", "cleared", or "noticed" for what a task did by itself
-    finding: LimitWarning
+    warning: LimitWarning
 
 
 class Spread(NamedTuple):
@@ -58,6 +58,10 @@ class FieldHealth(NamedTuple):
     bit_profile: tuple[float, ...]  # how busy each stretch of the bits is, from 0 to 1
     spread: Spread | None
     lasting_spread: Spread | None  # over up to a day
+
+    @property
+    def drift(self) -> float | None:
+        return self.spread.drift if self.spread else None
 
     @property
     def buckets_per_bit(self) -> float | None:
@@ -116,7 +120,7 @@ class Outlook(NamedTuple):
     forecast: Floats
     lower: Floats
     upper: Floats
-    past: Points = NO_POINTS
+    past: Points
 
 
 class Resources(NamedTuple):
@@ -163,7 +167,8 @@ class MonitorSnapshot(NamedTuple):
     resources: Resources
     cpu_cores: float
     keys: int | None
-    fullest_keys: int  # in one partition, since the cap applies to each
+    fullest_keys: int  # in one partition, since the limit applies to each
+    key_limit: int
     state_bytes: int | None
     checkpoint_age: float | None  # how long work has waited to be saved
     seconds_until: Mapping[str, float]  # `memory` and `keys` reach their limits and the source its `end`, if they do

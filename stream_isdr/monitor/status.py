@@ -89,11 +89,11 @@ class LiveStatus(StatusLines):
             bar.add_row(ProgressBar(1, snapshot.progress, width=32), Text(", ".join(_progress(snapshot))))
             grid.add_row("progress", bar)
         rows = [("records", _flow(snapshot)), ("encoding", _encoding(snapshot, self._config))]
-        for label, parts in (*rows, (self._config.task, _work(snapshot)), ("host", _host(snapshot, self._config))):
+        for label, parts in (*rows, (self._config.task, _work(snapshot)), ("host", _host(snapshot))):
             if parts:
                 grid.add_row(label, Text(", ".join(parts)))
-        for finding in snapshot.warnings[:_SHOWN_WARNINGS]:
-            grid.add_row("warning", Text(finding.problem, "yellow", no_wrap=True))
+        for warning in snapshot.warnings[:_SHOWN_WARNINGS]:
+            grid.add_row("warning", Text(warning.problem, "yellow", no_wrap=True))
         if len(snapshot.warnings) > _SHOWN_WARNINGS:
             grid.add_row("", Text(f"and {len(snapshot.warnings) - _SHOWN_WARNINGS} more", "yellow"))
         return Group(grid, Text())  # on an empty line, an echoed ^C cannot wrap and shift the display
@@ -158,11 +158,11 @@ def _work(snapshot: MonitorSnapshot) -> list[str]:
     return parts
 
 
-def _host(snapshot: MonitorSnapshot, config: Config) -> list[str]:
+def _host(snapshot: MonitorSnapshot) -> list[str]:
     resources = snapshot.resources
     return [
         f"memory {size(resources.memory)} of {size(resources.memory_limit)}",
         f"CPU {snapshot.cpu_cores:.1f} of {resources.cpu_limit:g} cores",
-        *([] if snapshot.keys is None else [f"keys {snapshot.fullest_keys:,} of {config.keys.limit:,}"]),
+        *([] if snapshot.keys is None else [f"keys {snapshot.fullest_keys:,} of {snapshot.key_limit:,}"]),
         *([] if snapshot.state_bytes is None else [f"state {size(snapshot.state_bytes)}"]),
     ]

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from stream_isdr.incidents.events import SILENT
 from stream_isdr.monitor.sensors import named
 from stream_isdr.monitor.snapshot import ScorePoint, TaskSummary
 from stream_isdr.pages.wording import clean
@@ -45,7 +46,7 @@ class TaskWatch:
             charted=recent,
             course=tuple(self._course),
             stuck=named([*also_stuck, *(name for status, _ in statuses for name in status.stuck)], self.summary.stuck),
-            silent=frozenset(clean(event.key) for event in incidents if event.reason == "silent"),
+            silent=frozenset(clean(event.key) for event in incidents if event.reason == SILENT),
             open_incidents=len(incidents),
             worst_incident=max(incidents, key=lambda event: event.severity or 0, default=None),
             warming_keys=sum(status.warming_keys for status, _ in statuses),

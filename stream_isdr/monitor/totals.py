@@ -17,10 +17,10 @@ class RunTotals:
         self.counts: Counter[Count] = Counter()
         self._last: WeakKeyDictionary[Partition, dict[Count, int]] = WeakKeyDictionary()
 
-    def follow(self, partition: Partition, fresh: bool = False) -> None:
-        """Unless it is `fresh`, whatever a partition holds by now was restored or replayed."""
+    def follow(self, partition: Partition) -> None:
+        """Before a live batch. Whatever a partition holds before its first was restored or replayed."""
         if partition not in self._last:
-            self._last[partition] = {} if fresh else _read(partition)
+            self._last[partition] = _read(partition)
 
     def collect(self) -> Counter[Count]:
         """What has been added since the last call."""

@@ -2,10 +2,10 @@
 
 import math
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from statistics import median
 
+_USUAL_SHARE, _EXCUSED_TURNS = 0.0015, 3
 _SAVED_UP_SECONDS, _LONGEST_PAUSE_SECONDS = 10, 60
 _RECENT_SECONDS, _RECENT_RECORDS = 15, 1000
 _POINTS_FOR_A_TREND = 30
@@ -15,9 +15,9 @@ _LEAST_PAUSE_SECONDS = 5
 class Throttle:
     """Lets a job run only as often as keeps it to a share of the time, whatever it costs. Run it inside `with`."""
 
-    def __init__(self, clock: Callable[[], float], share: float = 0.0015) -> None:
+    def __init__(self, clock: Callable[[], float], share: float = _USUAL_SHARE) -> None:
         self._clock, self._share = clock, share
-        self.due_at, self._dearest = clock(), [0.0] * 3
+        self.due_at, self._dearest = clock(), [0.0] * _EXCUSED_TURNS
         self.cores = 1.0  # that the loop gets
 
     def __enter__(self) -> None:
@@ -51,21 +51,17 @@ class Arrivals:
     """When a feed last delivered, and how long it usually pauses. One outage is not usual."""
 
     def __init__(self, now: float) -> None:
-        self.last = self._paused_at = now
-        self._pauses = deque([0.0, 0.0], maxlen=2)
+        self.last, self._forget_at = now, math.inf
+        self.usual_pause = self._pause = 0.0  # the shorter of the last two pauses, and the latest
 
     def note(self, began: float, ended: float) -> None:
         """A batch was worked on between these times."""
-        if began - self.last > _LEAST_PAUSE_SECONDS:
-            self._pauses.append(began - self.last)
-            self._paused_at = began
-        elif began - self._paused_at > max(self._pauses):
-            self._pauses.extend([0, 0])
+        if (pause := began - self.last) > _LEAST_PAUSE_SECONDS:
+            self.usual_pause, self._forget_at = min(pause, self._pause), began + max(pause, self._pause)
+            self._pause = pause
+        elif began > self._forget_at:
+            self.usual_pause, self._pause, self._forget_at = 0.0, 0.0, math.inf
         self.last = ended
-
-    @property
-    def usual_pause(self) -> float:
-        return min(self._pauses)
 
 
 def growth(times: Sequence[float], values: Sequence[float]) -> float:

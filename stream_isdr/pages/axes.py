@@ -12,7 +12,7 @@ from stream_isdr.fields.values import Floats
 from stream_isdr.pages.wording import figures
 
 _MOST_STEPS = 5  # between labels, which must fit a phone
-_MARGIN = 0.06
+_MARGIN, _FLAT_SHARE = 0.06, 1e-12
 _LARGEST = 1e300  # so that the span of any two values is finite
 # NumPy's unit, its length in seconds, the round multiples of it, and the format of a label.
 _TIME_STEPS = (
@@ -45,7 +45,7 @@ def number_axis(values: ArrayLike, margin: float = _MARGIN) -> ChartAxis:
     numbers = np.asarray(values, float)
     finite = numbers[np.isfinite(numbers)].clip(-_LARGEST, _LARGEST)
     low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
-    flat = high - low <= max(1e-12 * abs(high), 1 / _LARGEST)
+    flat = high - low <= max(_FLAT_SHARE * abs(high), 1 / _LARGEST)
     room = max(abs(high), 1) / 10 if flat else (high - low) * margin
     low, high = low - room, high + room
     least = (high - low) / _MOST_STEPS
@@ -71,9 +71,6 @@ def time_axis(start: float, end: float, zone: tzinfo = UTC) -> ChartAxis:
     local = [datetime.fromtimestamp(seconds, zone).replace(tzinfo=None) for seconds in (start, end)]
     first, last = np.array(local, "M8[us]").astype(f"M8[{unit}]").astype(int)
     rounds = np.arange(first + -first % multiple, last + 1, multiple).astype(f"M8[{unit}]").astype("M8[s]").tolist()
-    ticks = [(at.replace(tzinfo=zone).timestamp(), at.strftime(layout)) for at in rounds]
-    dated = [
-        (seconds, f"{at:%d %b}" if label == "00:00" else label)
-        for at, (seconds, label) in zip(rounds, ticks, strict=True)
-    ]
-    return ChartAxis(start, end, [tick for tick in dated if start <= tick[0] <= end])
+    labels = [f"{at:%d %b}" if at.strftime(layout) == "00:00" else at.strftime(layout) for at in rounds]
+    ticks = zip((at.replace(tzinfo=zone).timestamp() for at in rounds), labels, strict=True)
+    return ChartAxis(start, end, [tick for tick in ticks if start <= tick[0] <= end])

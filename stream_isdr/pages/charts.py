@@ -14,7 +14,9 @@ from stream_isdr.pages.wording import LAST_DATE
 _SIDE = 1000  # of the square in which shapes are drawn
 _GAP_IN_STEPS = 5  # a pause of this many usual steps breaks a line
 _LEAST_HEIGHT = 0.015  # of a column, so that a lone record shows
-_LETTERS_A_MARGIN = 3
+_LETTERS_A_MARGIN, _WIDEST_MARGIN = 3, 4  # as in the style sheet
+_EDGE = 0.04  # a label this near an end is not centred
+_STRAY_SHARE, _STRAY_SPANS = 0.02, 10  # times this far from all but the outermost are not drawn
 
 
 def drawing(label: str, width: float, height: float, *shapes: Html, **attributes: object) -> Html:
@@ -79,10 +81,10 @@ def plot(label: str, across: ChartAxis, up: ChartAxis, *shapes: Html, kind: str 
         labels.append(tag("text", text, x=-6, y=down, class_="up"))
     for value, text in across.ticks:
         place = float(across.place(value))
-        side = "start" if place < 0.04 else "end" if place > 0.96 else "middle"
+        side = "start" if place < _EDGE else "end" if place > 1 - _EDGE else "middle"
         labels.append(tag("text", text, x=f"{place:.1%}", y="100%", dy="1.3em", text_anchor=side))
     inside = tag("svg", *shapes, viewBox=f"0 0 {_SIDE} {_SIDE}", preserveAspectRatio="none")
-    margin = min(4, -(-max((len(text) for _, text in up.ticks), default=0) // _LETTERS_A_MARGIN))
+    margin = min(_WIDEST_MARGIN, -(-max((len(text) for _, text in up.ticks), default=0) // _LETTERS_A_MARGIN))
     picture = tag("svg", *rules, inside, *labels, role="img", aria_label=label)
     return tag("figure", picture, class_=f"plot margin-{margin} {kind}")
 
@@ -101,8 +103,8 @@ def course(times: Floats, numbers: Floats, zone: tzinfo) -> tuple[ChartAxis, Flo
         ticks = [(value, f"#{text}") for value, text in axis.ticks if value % 1 == 0]
         return axis._replace(ticks=ticks), numbers
     # One wrong clock must not squeeze all the rest into a corner.
-    early, late = np.quantile(times[timed], [0.02, 0.98], method="nearest")
-    sound = timed & (abs(times - (early + late) / 2) <= 10 * (late - early) + 1)
+    early, late = np.quantile(times[timed], [_STRAY_SHARE, 1 - _STRAY_SHARE], method="nearest")
+    sound = timed & (abs(times - (early + late) / 2) <= _STRAY_SPANS * (late - early) + 1)
     return time_axis(times[sound].min(), times[sound].max(), zone), np.where(sound, times, np.nan)
 
 

@@ -26,9 +26,9 @@ CLOSE_UP_POINTS, _OVERVIEW_POINTS = 240, 1000
 class Trace:
     """One series: all of it, or a close-up from just before the record `start` to just after the record `end`."""
 
-    def __init__(self, key: str | None, field: str, start: int | None = None, before: int = _BEFORE) -> None:
+    def __init__(self, key: str | None, field: str, start: int | None = None) -> None:
         self.key, self.field, self.series = key, field, hash(key) ^ hash((field,))
-        self.start, self._before = start, before
+        self.start = start
         self.end: int | None = None
         self.points = NO_POINTS  # replaced, never changed, so other threads may read it
         self.complete = False
@@ -38,7 +38,7 @@ class Trace:
         seen = self.points["record"][-1] if len(self.points) else -1
         points = np.concatenate([self.points, points[points["record"].searchsorted(seen, "right") :]])
         if self.start is not None:
-            points = points[max(0, points["record"].searchsorted(self.start) - self._before) :]
+            points = points[max(0, points["record"].searchsorted(self.start) - _BEFORE) :]
         if self.end is not None:
             last = int(points["record"].searchsorted(self.end, "right")) + _AFTER
             points, self.complete = points[:last], len(points) >= last
@@ -54,7 +54,7 @@ class SeriesBuffer:
 
     def add(
         self,
-        keys: Sequence[str | None],
+        hashes: NDArray[np.int64],
         times: Floats,
         names: Sequence[str],
         rows: NDArray[Any],
@@ -63,7 +63,8 @@ class SeriesBuffer:
     ) -> Points:
         """Take a batch's `readings`: columns `field` (an index into `names`), `value`, `low` and `high`, from `rows`.
 
-        `traces` is only gone through if room must be made. Returns the new points, until the next call.
+        `hashes` are of each record's key. `traces` is only gone through if room must be made. Returns the new points,
+        until the next call.
         """
         if self._size + len(rows) > len(self._points):
             self.update(traces)
@@ -73,12 +74,11 @@ class SeriesBuffer:
             self._points[: len(kept)].view(np.int64)[:] = kept.view(np.int64)  # far quicker than field by field
             self._size = len(kept)
         points = self._points[self._size : self._size + len(rows)]
-        by_key = np.fromiter(map(hash, keys), np.int64, len(keys))
-        points["series"] = by_key[rows] ^ np.fromiter(map(hash, zip(names)), np.int64)[readings["field"]]
+        points["series"] = hashes[rows] ^ hashes_of(zip(names))[readings["field"]]
         points["record"], points["time"] = self.records + 1 + rows, times[rows]
         for column in ("value", "low", "high"):
             points[column] = readings[column]
-        self.records, self._size = self.records + len(keys), self._size + len(rows)
+        self.records, self._size = self.records + len(hashes), self._size + len(rows)
         return points
 
     def update(self, traces: Iterable[Trace]) -> None:
@@ -93,6 +93,10 @@ class SeriesBuffer:
         series = points["series"][found]
         for trace in wanting:
             trace.extend(points[found[series.searchsorted(trace.series) : series.searchsorted(trace.series, "right")]])
+
+
+def hashes_of(keys: Iterable[object]) -> NDArray[np.int64]:
+    return np.fromiter(map(hash, keys), np.int64)
 
 
 def series_chart(

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from io import BufferedWriter, FileIO
 from pathlib import Path
 from secrets import token_hex
+from typing import BinaryIO
 
 _OWNER_ONLY, _AS_UMASK_ALLOWS = 0o600, 0o666
 
@@ -17,7 +18,7 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False) -> No
 
 
 @contextmanager
-def replacing(path: Path, *, private: bool = False) -> Iterator[BufferedWriter]:
+def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     """A file to write to. After a crash or a power cut, `path` holds either its old content or all of the new.
 
     A link stays a link, and a file keeps its mode and owner. A `private` file is its owner's alone.

@@ -162,6 +162,14 @@ def test_keys_near_their_cap(start, cross):
     assert run.snapshot.counts["evictions"] >= 90
 
 
+def test_forecast_keys_are_judged_by_the_limit_that_memory_sets(start, monkeypatch):
+    monkeypatch.setattr("stream_isdr.pipeline.tasks.forecast.series._USUAL_BYTES", 1 << 20)
+    run = start(task="forecast", target="t", key="id", calibration={"records": 1})
+    run.send({"id": [f"s{number}" for number in range(30)] * 2, "t": np.arange(60)})
+    run.send()
+    assert "15 of at most 15 keys" in run.warned["keys"].problem and run.metric("keys_limit_ratio") == 1
+
+
 def test_the_time_until_the_key_cap_follows_the_growth(start):
     run = start(task="detect", key="id", keys={"limit": 1000})
     for number in range(100):
@@ -179,6 +187,15 @@ def test_a_sensor_goes_silent(start, cross):
         run.send({"id": names, "t": run.random.uniform(0, 100, len(names))}, seconds=30)
 
     cross(run, "silent", lambda: report("pump", "fan"), lambda: report("fan"), "pump has stopped reporting")
+
+
+def test_a_device_that_is_alone_in_its_partition_is_found_silent(start):
+    run = start(task="detect", key="id", time="at")
+    for minute in range(30):
+        for partition, key in enumerate(["fan", "pump"][: 2 if minute < 15 else 1]):
+            run.send({"id": [key], "at": [1.8e9 + 60 * minute], "t": [minute]}, seconds=30, partition=partition)
+    assert run.metric("silent_sensors") == 1 and run.metric("open_incidents") == 0
+    assert [(event["limit"], event["subject"]) for event in run.events()] == [("silent", "pump")]
 
 
 def test_an_outage_of_the_source_is_not_blamed_on_its_sensors(start):

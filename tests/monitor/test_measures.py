@@ -235,6 +235,6 @@ def test_room_is_kept_for_steady_growth_and_for_saving_state(machine):
     machine({"proc/self/status": "VmHWM:\t204800 kB\nVmRSS:\t153600 kB"})
     steps = ((50, False), (300, False), (300, True), (310, False), (330, False), (330, True))
     sizes = iter([50, *(held for held, _ in steps)])
-    need = MemoryNeed(lambda: next(sizes) * MIB, saves=True)
+    need = MemoryNeed(lambda: next(sizes) * MIB, copies=3)
     needs = [need.step(saved) / MIB for _, saved in steps]
     assert needs == [50, 300 + 3 * 250, 300 + 50, 310 + 50 + 3 * 10, 340 + 50 + 3 * 40, 330 + 50]

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from stream_isdr.pages import traces
-from stream_isdr.pages.traces import SeriesBuffer, Trace
+from stream_isdr.pages.traces import SeriesBuffer, Trace, hashes_of
 
 
 def feed(buffer, keys, values, followed):
     readings = {"field": 0, "value": values, "low": np.nan, "high": np.nan}
-    buffer.add(keys, np.full(len(keys), np.nan), ["v"], np.arange(len(keys)), readings, followed)
+    buffer.add(hashes_of(keys), np.full(len(keys), np.nan), ["v"], np.arange(len(keys)), readings, followed)
 
 
 @pytest.mark.parametrize("batches", [1, 7, 300])

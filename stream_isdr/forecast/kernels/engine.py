@@ -24,6 +24,7 @@ TIME, VALUE, FIELDS = range(3)  # the columns of a record
 
 _SHORT_CYCLES, _LONG_CYCLES = 31, 8
 _SEARCH_GROWTH, _SEARCH_INTERVAL = 4, LENGTH // 2  # a search follows when the history has grown by a quarter
+_SOONEST_SEARCH = 4  # ticks
 _REVIEW_INTERVAL = 32  # values
 _RESCALING_INTERVAL = 16
 _OUTLYING_ERROR = 4.0  # usual errors
@@ -135,7 +136,7 @@ def _follow_seasons(memory: SeriesArrays, row: int, work: Struct) -> None:
     series = memory.series[row]
     history = series.history
     if history.ticks >= series.next_search and not series.burst.ticks:
-        series.next_search = history.ticks + min(4 + history.ticks // _SEARCH_GROWTH, _SEARCH_INTERVAL)
+        series.next_search = history.ticks + min(_SOONEST_SEARCH + history.ticks // _SEARCH_GROWTH, _SEARCH_INTERVAL)
         short, long = choose_lengths(history, series.clock, series.short.length, work.search)
         if long != series.long.length:
             set_length(series.long, long)

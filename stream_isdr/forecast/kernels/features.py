@@ -6,25 +6,12 @@ The inputs for a step are taken at that step's point of each season, so neighbou
 import math
 
 from stream_isdr.compiling import Array, Struct, inlined, kernel
-from stream_isdr.forecast.kernels import mixture
+from stream_isdr.forecast.kernels import mixture, seasons
 from stream_isdr.forecast.kernels.arithmetic import WIDTH, limited
 from stream_isdr.forecast.kernels.calendar import usual
 from stream_isdr.forecast.kernels.history import past, place
 from stream_isdr.forecast.kernels.regression import INPUTS
-from stream_isdr.forecast.kernels.seasons import (
-    BEHIND,
-    BY_CHANGE,
-    BY_LEVEL,
-    LAST,
-    LAST_ALIKE,
-    LIKE_LEVEL,
-    LIKE_SHAPE,
-    MEAN,
-    MEDIAN,
-    draw_profiles,
-    extra_swing,
-    median_of_five,
-)
+from stream_isdr.forecast.kernels.seasons import BEHIND, MEAN, draw_profiles, extra_swing, median_of_five
 
 _SAME_AT_EVERY_STEP = 14
 
@@ -38,7 +25,7 @@ def fill_features(series: Struct, first: int, horizon: int, work: Struct, featur
     """Fill a row for each step from `first` on. Those that are forecasts by themselves also go to `work.rivals`."""
     history, levels, short, long = series.history, series.levels, series.short, series.long
     near, far, last = work.short_profiles, work.long_profiles, first + len(features) - 1
-    draw_profiles(short, history, last, BY_LEVEL + 1, near)
+    draw_profiles(short, history, last, seasons.BY_LEVEL + 1, near)
     draw_profiles(long, history, last, MEAN + 1, far)
     latest, now, calendar = history.values[place(history, 0)], series.clock.time, series.calendar
     timed = math.isfinite(now)
@@ -57,7 +44,7 @@ def fill_features(series: Struct, first: int, horizon: int, work: Struct, featur
     # How far the present is from its seasons.
     row[8] = near[MEAN, BEHIND] - latest
     row[9] = short.residual
-    row[10] = near[LIKE_LEVEL, BEHIND] - latest
+    row[10] = near[seasons.LIKE_LEVEL, BEHIND] - latest
     row[11] = far[MEAN, BEHIND] - latest
     row[12] = long.residual
     row[13] = _or_zero(week_now - latest)
@@ -74,25 +61,26 @@ def fill_features(series: Struct, first: int, horizon: int, work: Struct, featur
             row[same] = features[0, same]
         mean, time = near[MEAN, at], now + step * series.clock.tick
         # What the seasons and the dynamics say of this step.
-        row[14] = near[LAST_ALIKE, at] - latest
-        row[15] = rivals[mixture.SIMILAR] = near[LIKE_SHAPE, at] - near[LIKE_SHAPE, BEHIND]
+        row[14] = near[seasons.LAST_ALIKE, at] - latest
+        row[15] = rivals[mixture.SIMILAR] = near[seasons.LIKE_SHAPE, at] - near[seasons.LIKE_SHAPE, BEHIND]
         row[16] = rivals[mixture.AUTOREGRESSIVE] = work.path[INPUTS + min(step, horizon)]
         row[17] = trend * min(step, horizon + WIDTH)
         row[18] = mean - latest
-        row[19] = near[MEDIAN, at] - latest
-        row[20] = near[LIKE_LEVEL, at] - latest
-        row[21] = near[BY_CHANGE, at] - near[BY_CHANGE, BEHIND]
-        row[22] = near[BY_LEVEL, at] - near[BY_LEVEL, BEHIND]
+        row[19] = near[seasons.MEDIAN, at] - latest
+        row[20] = near[seasons.LIKE_LEVEL, at] - latest
+        row[21] = near[seasons.BY_CHANGE, at] - near[seasons.BY_CHANGE, BEHIND]
+        row[22] = near[seasons.BY_LEVEL, at] - near[seasons.BY_LEVEL, BEHIND]
         row[23] = swing * (mean - near[MEAN, BEHIND])
         row[24] = _smoothed(near, at, short.length) - mean
         row[25] = rivals[mixture.LONG_MEAN] = far[MEAN, far_at] - latest
-        row[26] = far[MEDIAN, far_at] - latest
+        row[26] = far[seasons.MEDIAN, far_at] - latest
         # A departure from the season grows with the season.
         row[27] = long.residual * limited((far[MEAN, far_at] - far[MEAN, BEHIND]) * per_spread, _LARGEST_SWING)
         row[28] = long.residual * limited((far[MEAN, far_at] + history.offset - long.mean) * per_spread, _LARGEST_SWING)
         row[29] = _or_zero(usual(calendar.day, calendar.days, time) - day_now) if timed else 0.0
         row[30] = _or_zero(usual(calendar.week, calendar.weeks, time) - week_now) if timed else 0.0
-        rivals[mixture.SHORT_NAIVE], rivals[mixture.LONG_NAIVE] = near[LAST, at] - latest, far[LAST, far_at] - latest
+        rivals[mixture.SHORT_NAIVE] = near[seasons.LAST, at] - latest
+        rivals[mixture.LONG_NAIVE] = far[seasons.LAST, far_at] - latest
         rivals[mixture.MEDIAN] = row[0]
 
 

@@ -25,6 +25,7 @@ MIXTURE = np.dtype(
 
 _RECENT, _LASTING, _SCALE_MEMORY = 80, 4000, 200
 _RECENT_SHARE = 0.15
+_YOUNG_MEMORY = 1 / 4  # as a share of its age: early errors fade sooner, since the rivals were still learning
 _EXACT, _NEGLIGIBLE = 1e-6, 1e-4  # an error, and a weight
 _SQUARINGS = 6  # a weight is the least error over its own, to the power 2**6
 _HANDICAP = 0.25  # standard errors by which a rival must beat the last value
@@ -46,8 +47,8 @@ def judge(mixture: Struct, rivals: Array, actual: float, overlap: int) -> None:
     for rival in range(RIVALS):
         mean += abs(rivals[rival] - actual) / RIVALS
     mixture.scale += (mean - mixture.scale) / min(count, _SCALE_MEMORY)
-    # Early errors fade sooner, since the rivals were still learning.
-    recent_rate, lasting_rate = 1 / min(1 + count / 4, _RECENT), 1 / min(1 + count / 4, _LASTING)
+    memory = 1 + count * _YOUNG_MEMORY
+    recent_rate, lasting_rate = 1 / min(memory, _RECENT), 1 / min(memory, _LASTING)
     handicap = 1 + _HANDICAP * math.sqrt(overlap * lasting_rate)
     weights, least, total = mixture.weights, np.inf, 0.0
     for rival in range(RIVALS):

@@ -3,23 +3,12 @@
 import math
 
 from stream_isdr.compiling import Array, Struct, inlined, kernel
-from stream_isdr.forecast.kernels import mixture
+from stream_isdr.forecast.kernels import layout, mixture
 from stream_isdr.forecast.kernels.arithmetic import TINY, WIDTH, dot, from_bfloat16, to_bfloat16, variable
 from stream_isdr.forecast.kernels.covariates import LAGS, PAST_INPUTS, SEAT_INPUTS, SEATS, as_input, value_at
 from stream_isdr.forecast.kernels.forecasting import phase_of
 from stream_isdr.forecast.kernels.intervals import LOWER, observe_end, observe_error, position, quick_reach, unit_of
-from stream_isdr.forecast.kernels.layout import (
-    COUNT,
-    COVERED,
-    ERROR,
-    FORECAST,
-    HIGH,
-    LOW,
-    NAIVE_ERROR,
-    SEASONAL_ERROR,
-    WARM_UP,
-    SeriesArrays,
-)
+from stream_isdr.forecast.kernels.layout import FORECAST, HIGH, LOW, WARM_UP, SeriesArrays
 from stream_isdr.forecast.kernels.regression import INPUTS, add_sample, fit_first, solve
 
 _GOLDEN = 40503  # 2**16 over the golden ratio: its multiples spread evenly, and keep step with no season
@@ -111,8 +100,8 @@ def _count(totals: Array, probe: Struct, actual: float, weight: float) -> None:
     for row in range(2):
         for column in range(totals.shape[1]):
             totals[row, column] *= 1 - row * weight / _RECENT
-        totals[row, COUNT] += weight
-        totals[row, ERROR] += weight * abs(actual - probe.given[FORECAST])
-        totals[row, NAIVE_ERROR] += weight * abs(change)
-        totals[row, SEASONAL_ERROR] += weight * abs(change - probe.rivals[mixture.SHORT_NAIVE])
-        totals[row, COVERED] += weight * (probe.given[LOW] <= actual <= probe.given[HIGH])
+        totals[row, layout.COUNT] += weight
+        totals[row, layout.ERROR] += weight * abs(actual - probe.given[FORECAST])
+        totals[row, layout.NAIVE_ERROR] += weight * abs(change)
+        totals[row, layout.SEASONAL_ERROR] += weight * abs(change - probe.rivals[mixture.SHORT_NAIVE])
+        totals[row, layout.COVERED] += weight * (probe.given[LOW] <= actual <= probe.given[HIGH])

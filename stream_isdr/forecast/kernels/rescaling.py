@@ -9,6 +9,7 @@ from stream_isdr.forecast.kernels.history import LENGTH, past, place, rewrite
 _FEWEST, _MOST = 24, 512  # ticks since the change
 _BETTER = 8  # times less squared error than the last cycle as it was
 _EXPLAINED = 0.5  # of the variance, at least
+_EXACT = 1e-6  # of the variance; no fit counts as closer
 _UNUSUAL = 7  # times the usual distance from the last cycle
 _HOLIDAY_SCALE = 2.3  # beyond this factor, half that distance will do
 _SAME_SCALE = 1.4  # a smaller factor is taken for chance
@@ -28,7 +29,7 @@ def find_rescaling(history: Struct, short: int, long: int) -> tuple[int, float, 
         old_sum, old_squares, products = old_sum + old, old_squares + old * old, products + new * old
         new_variance, old_variance = new_squares - new_sum**2 / count, old_squares - old_sum**2 / count + TINY**2
         covariance = max(products - new_sum * old_sum / count, 0.0)
-        left = max(new_variance - covariance**2 / old_variance, 1e-6 * new_variance) + TINY**2
+        left = max(new_variance - covariance**2 / old_variance, _EXACT * new_variance) + TINY**2
         if count >= _FEWEST and unchanged > _BETTER * left:
             gain = count * (math.sqrt(math.sqrt(unchanged / left)) - 1)  # nearly a log-likelihood
             if gain > best:

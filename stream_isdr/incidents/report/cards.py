@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import tzinfo
 from urllib.parse import quote
 
+from stream_isdr.incidents.events import SILENT
 from stream_isdr.incidents.report.log import Episode, Instant
 from stream_isdr.pages.charts import legend
 from stream_isdr.pages.html import Html, join, table, tag
@@ -39,7 +40,7 @@ def _card(episode: Episode, zone: tzinfo) -> Html:
     name, tone = title(event.key, event.field), "warn" if episode.end else "bad"
     facts = [f"{label} {shown[label]}" for label in ("expected", "now") if label in shown]
     others = [clean(field) for field in event.fields or () if field != event.field]
-    reason = "has stopped reporting" if event.reason == "silent" else event.reason
+    reason = "has stopped reporting" if event.reason == SILENT else event.reason
     severity = [" ", tag("span", f"severity {shown['severity']}", class_="aside tight")] if event.severity else []
     span = episode.start.record, episode.end.record if episode.end else float("inf")
     return tag(
@@ -77,9 +78,8 @@ def _when(episode: Episode, zone: tzinfo) -> Html:
     if end is None:
         return join(["Since ", _instant(start, zone)])
     lasted = end.time - start.time
-    return join(
-        [_instant(start, zone), f", for {duration(lasted)}" if lasted >= 0 else join([" to ", _instant(end, zone)])]
-    )
+    rest: list[object] = [f", for {duration(lasted)}"] if lasted >= 0 else [" to ", _instant(end, zone)]
+    return join([_instant(start, zone), *rest])
 
 
 def _instant(instant: Instant, zone: tzinfo) -> object:

@@ -5,6 +5,9 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from stream_isdr.contracts import Incident
 from stream_isdr.fields.times import as_time
 from stream_isdr.pages.traces import NO_POINTS, Points, SeriesBuffer, Trace
@@ -47,27 +50,25 @@ class IncidentLog:
 
     def add(
         self,
-        keys: Sequence[str | None] | None,
+        hashes: NDArray[np.int64],
         findings: "Findings",
         events: Iterable[tuple[int, Incident]],
         traces: Iterable[Trace] = (),
     ) -> Points:
-        """Take in a batch. Each event comes with its row, and `traces` are fed along with the close-ups."""
+        """Take in a batch: the hashes of its keys, and each event with its row. `traces` are fed as well."""
         for row, event in events:
             self._note(event, Instant(as_time(event.time), self.buffer.records + row + 1))
-        keys, traces = keys or [None] * len(findings.times), chain(self._close_ups.values(), traces)
-        return self.buffer.add(keys, findings.times, findings.names, findings.rows(), findings.readings, traces)
+        traces = chain(self._close_ups.values(), traces)
+        return self.buffer.add(hashes, findings.times, findings.names, findings.rows(), findings.readings, traces)
 
-    def hold(self, held: Iterable[tuple[Incident, float]]) -> None:
+    def hold(self, held: Sequence[tuple[Incident, float]]) -> None:
         """Only these are open, each since a time. Others came from saved state, or have gone with their partition."""
-        before, self._open = self._open, {}
-        for event, since in held:
-            if event.incident in before:
-                self._open[event.incident] = before.pop(event.incident)
-            else:
-                self._note(event, Instant(since, 0), since)
-        for name in before:
+        for name in self._open.keys() - {event.incident for event, _ in held}:
+            del self._open[name]
             self._close_ups.pop(name, None)
+        for event, since in held:
+            if event.incident not in self._open:
+                self._note(event, Instant(since, 0), since)
 
     def episodes(self) -> list[Episode]:
         """The open ones, and then the others in the order in which they ended."""

@@ -12,7 +12,7 @@ from stream_isdr.contracts import Incident
 from stream_isdr.incidents.report.cards import cards, rows, title
 from stream_isdr.incidents.report.log import MOST_CLOSE_UPS, Episode, IncidentLog
 from stream_isdr.pages.html import Html, note, page, section, tag, tiles
-from stream_isdr.pages.traces import Trace, series_chart
+from stream_isdr.pages.traces import Trace, hashes_of, series_chart
 from stream_isdr.pages.wording import counted
 
 _MOST_LISTED = 50_000
@@ -32,7 +32,7 @@ class Report:
         for _, event in events:
             if event.field is not None:
                 self._follow(event.key, event.field, 2 * _MOST_FOLLOWED)
-        points = self._log.add(keys, findings, events, self._traces.values())
+        points = self._log.add(hashes_of(keys or [None] * len(findings.times)), findings, events, self._traces.values())
         if len(self._traces) < _MOST_FOLLOWED:
             firsts = np.sort(np.unique(points["series"], return_index=True)[1])[:_MOST_FOLLOWED]
             for row, field in zip(findings.rows()[firsts], findings.readings["field"][firsts], strict=True):

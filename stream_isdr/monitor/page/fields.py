@@ -28,11 +28,9 @@ def _field_row(field: FieldHealth, warned: frozenset[tuple[str, str]]) -> Sequen
     def share(value: float | None) -> str:
         return "" if value is None else percent(value)
 
-    drift, per_bit = field.spread and field.spread.drift, field.buckets_per_bit
+    drift, per_bit = field.drift, field.buckets_per_bit
     about = field.type + (f", {amount(field.range[0])} to {amount(field.range[1])}" if field.range else "")
-    profile = charts.plot(
-        "use of its bits", ChartAxis(), ChartAxis(), charts.columns(field.bit_profile), kind="profile"
-    )
+    profile = charts.plot("bits in use", ChartAxis(), ChartAxis(), charts.columns(field.bit_profile), kind="profile")
     return (
         join([cell(field.name, *FIELD_LIMITS), tag("small", about)]),
         f"{field.set_bits} of {field.size:,}",

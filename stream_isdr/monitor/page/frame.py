@@ -15,21 +15,10 @@ from stream_isdr.monitor.page.fields import encoding_health
 from stream_isdr.monitor.page.work import ended_incidents, forecasts, model, open_incidents
 from stream_isdr.monitor.snapshot import LimitWarning, MonitorSnapshot
 from stream_isdr.monitor.status import QUIET_SECONDS
-from stream_isdr.pages import charts
+from stream_isdr.pages import charts, wording
 from stream_isdr.pages.axes import number_axis, time_axis
 from stream_isdr.pages.html import Html, asset, join, note, page, section, shared_style, table, tag, tiles
-from stream_isdr.pages.wording import (
-    amount,
-    capitalised,
-    counted,
-    duration,
-    listing,
-    moment,
-    percent,
-    redacted,
-    size,
-    spoken,
-)
+from stream_isdr.pages.wording import amount, capitalised, counted, duration, listing, moment, percent, size, spoken
 
 _STYLE, _SCRIPT = asset(__package__, "live.css"), asset(__package__, "live.js")
 _SHOWN_WARNINGS = 20
@@ -80,9 +69,7 @@ def _header(snapshot: MonitorSnapshot, config: Config, trouble: str | None) -> H
     ]
     shown = [tag("b", text, class_=tone) for applies, tone, text in states if applies]
     ends = (("input", config.source), ("output", config.alerts or config.sink))
-    route = " \N{RIGHTWARDS ARROW} ".join(
-        f"standard {end}" if url == "-" else redacted(url) for end, url in ends if url
-    )
+    route = " → ".join(f"standard {end}" if url == "-" else wording.redacted(url) for end, url in ends if url)
     about = note(f"{route} \N{MIDDLE DOT} up for {duration(snapshot.seconds)}")
     return tag("header", tag("p", *shown or [tag("b", "Healthy", class_="good")]), about)
 
@@ -111,7 +98,7 @@ def _standing(snapshot: MonitorSnapshot) -> list[LimitWarning]:
 
 
 def _warnings(snapshot: MonitorSnapshot) -> Iterator[Html]:
-    found = [finding for finding in snapshot.warnings if finding.limit not in SENSOR_LIMITS]
+    found = [warning for warning in snapshot.warnings if warning.limit not in SENSOR_LIMITS]
     lines = [(each.problem, each.remedy) for each in found[:_SHOWN_WARNINGS]]
     if len(found) > _SHOWN_WARNINGS:
         lines.append((f"{len(found) - _SHOWN_WARNINGS:,} more", "see the marks in the table of fields"))
@@ -139,20 +126,16 @@ def _limits(snapshot: MonitorSnapshot, config: Config) -> Html:
         gauges.append(gauge("Width limit", width, limit, f"{width:,} of {limit:,} bits", "width_limit"))
         room = f", with {budget - width:,} bits to spare" if width <= budget else f", by {width - budget:,} bits"
         notes.append(f"Accelerator: {hardware.status(width)}{room * (width < limit)}")
-    memory, cores = resources.memory_needed, resources.cpu_limit
-    gauges.append(
-        gauge("Memory", memory, resources.memory_limit, f"{size(memory)} of {size(resources.memory_limit)}", "memory")
-    )
-    gauges.append(
-        gauge("CPU", min(snapshot.cpu_cores, cores), cores, f"{snapshot.cpu_cores:.2f} of {cores:g} cores", "cpu")
-    )
+    needed, memory = resources.memory_needed, resources.memory_limit
+    gauges.append(gauge("Memory", needed, memory, f"{size(needed)} of {size(memory)}", "memory"))
+    busy, cores = snapshot.cpu_cores, resources.cpu_limit
+    gauges.append(gauge("CPU", min(busy, cores), cores, f"{busy:.2f} of {cores:g} cores", "cpu"))
     if snapshot.keys is not None:
-        keys, cap = snapshot.fullest_keys, config.keys.limit
-        gauges.append(gauge("Keys", keys, cap, f"{keys:,} of {cap:,}", "keys"))
+        keys, limit = snapshot.fullest_keys, snapshot.key_limit
+        gauges.append(gauge("Keys", keys, limit, f"{keys:,} of {limit:,}", "keys"))
     if snapshot.state_bytes is not None:
-        notes.append(
-            f"Saved state: {size(snapshot.state_bytes)}; checkpoint age {duration(snapshot.checkpoint_age or 0)}"
-        )
+        age = duration(snapshot.checkpoint_age or 0)
+        notes.append(f"Saved state: {size(snapshot.state_bytes)}; checkpoint age {age}")
     for name, left in snapshot.seconds_until.items():
         if name != "end":
             notes.append(f"At the present growth, the limit on {name} is {duration(left)} away")
