@@ -12,7 +12,7 @@ from stream_isdr.table import Table
 
 Profiles = Mapping[str, Profile]
 
-_NOTICEABLY_MORE_EVEN = 0.1
+_NOTICEABLY_MORE_EVEN = 0.1  # more of the buckets in use
 _IDLE = "it has no clear bearing on the target, so it needs few bits"
 _WINDOW_IN_NOISE = 6  # two readings of one value then share half their bits nineteen times in twenty
 
@@ -49,10 +49,10 @@ def after_transform(choice: Choice, profile: Profile) -> Floats:
 def unskewed(layout: Layout, profiles: Profiles, sample: Table, kind: str | None = None) -> Layout:
     skewed = {name: choice for name, choice in _self_scaling(layout).items() if profiles[name].skewed}
     changed = {name: transformed(choice, profiles[name], sample, kind) for name, choice in skewed.items()}
-    return layout | {name: choice for name, choice in changed.items() if _evens_out(choice, profiles[name])}
+    return layout | {name: choice for name, choice in changed.items() if evens_out(choice, profiles[name])}
 
 
-def _evens_out(choice: Choice, profile: Profile) -> bool:
+def evens_out(choice: Choice, profile: Profile) -> bool:
     """No transform can spread values that are mostly one and the same."""
     return evenness(after_transform(choice, profile)) >= evenness(profile.finite) + _NOTICEABLY_MORE_EVEN
 

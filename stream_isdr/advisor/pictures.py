@@ -27,7 +27,6 @@ _COLOURS = 8  # further groups share a grey
 _KINDS = [f"g{group}" for group in range(_COLOURS + 1)]
 _MAX_BINS, _MAX_LEVELS, _MAX_TICKS, _LONGEST_TICK = 36, 12, 4, 10
 _POINTS_A_TURN = 100
-_EVENER = 0.1  # more of the buckets in use
 
 
 def legend(found: Study) -> Html:
@@ -72,7 +71,6 @@ def transforms(found: Study) -> Html:
         choice = found.layout[name] if adopted else skewed[name]
         groups, kind = _groups(found)[np.isfinite(profile.numbers)], choice.settings["type"]
         shapes = {"As it is": profile.finite, f"After {kind}": ideas.after_transform(choice, profile)}
-        before, after = map(evenness, shapes.values())
         sides = (
             tag(
                 "div",
@@ -81,7 +79,7 @@ def transforms(found: Study) -> Html:
             )
             for label, numbers in shapes.items()
         )
-        if after >= before + _EVENER:
+        if ideas.evens_out(choice, profile):
             verdict = f"{kind} is advised" if adopted else f"{kind} would even it out, but showed no clear gain"
         else:
             same = np.unique(profile.finite, return_counts=True)[1].max() / len(profile.finite)
