@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
-from numba import config, njit
+from numba import config, njit, types
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
@@ -88,8 +88,17 @@ def inlined(function: Function) -> Function:
     return compiled(function, _nrt=False, forceinline=True)
 
 
+def pasted(function: Function) -> Function:
+    """A large `kernel` with one caller. Each level of real calls optimises all the code below it once more."""
+    return compiled(function, _nrt=False, inline="always")
+
+
 def _compile(function: Function, **options: Any) -> Function:
-    return cast("Function", njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function))
+    dispatcher = njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    if not config.DISABLE_JIT:  # numba would compile the function anew for each constant that a kernel passes to it
+        template = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda given, keywords: template(list(map(types.unliteral, given)), keywords)
+    return cast("Function", dispatcher)
 
 
 @cache
