@@ -24,7 +24,11 @@ class Kafka:
         self.address = address
         self.options = {"bootstrap.servers": address, "log_level": 0, "reconnect.backoff.max.ms": 500}
         self.admin = AdminClient(self.options)
-        self._producer = Producer({**self.options, "enable.idempotence": True, "partitioner": "murmur2_random"})
+        self._failures = []
+        # A new partition may refuse its first batch, which a second one in flight would then overtake.
+        sending = {"enable.idempotence": True, "max.in.flight": 1, "partitioner": "murmur2_random"}
+        reports = {"delivery.report.only.error": True, "on_delivery": lambda error, _: self._failures.append(error)}
+        self._producer = Producer(self.options | sending | reports)
 
     def url(self, topic):
         return f"kafka://{self.address}/{topic}"
@@ -91,7 +95,7 @@ class Kafka:
             self._producer.produce(topic, value, key, partition)
             if count % 50_000 == 0:
                 self._producer.flush()
-        assert not self._producer.flush(120)
+        assert not self._producer.flush(120) and not self._failures, self._failures[:1]
 
     def consumer(self, group="tests", **options):
         defaults = {"enable.auto.commit": False, "enable.partition.eof": True, "fetch.queue.backoff.ms": 10}
