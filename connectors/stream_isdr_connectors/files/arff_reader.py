@@ -32,10 +32,7 @@ class ArffReader(CsvReader):
                 if problem := _problem(name, kind, keys):
                     raise DataError(f"line {number}: {problem}")
                 keys.add(name_key(name))
-                categories = _dense(kind[1:].rpartition("}")[0]) if kind.startswith("{") else None
-                blanks[name] = (
-                    categories[0] if categories else "" if kind.lower().startswith(("string", "date")) else "0"
-                )
+                blanks[name] = _left_out(kind)
             elif line and not line.lower().startswith(("%", "@relation")):
                 raise DataError(f"line {number}: expected @attribute or @data, as ARFF has them, got {line[:60]!r}")
         if final:
@@ -54,6 +51,13 @@ class ArffReader(CsvReader):
             if not sparse and "," not in line and len(cells or ()) != len(layout.names):
                 cells = _dense(_SPACED.sub(lambda match: match[1] or ",", line))
             yield index, index + 1, cells
+
+
+def _left_out(kind: str) -> str:
+    """What a sparse row means by leaving out an attribute of this type."""
+    if kind.startswith("{") and (categories := _dense(kind[1:].rpartition("}")[0])):
+        return categories[0]
+    return "" if kind.lower().startswith(("string", "date")) else "0"
 
 
 def _problem(name: str, kind: str, earlier: set[str]) -> str | None:

@@ -12,30 +12,26 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from msgspec.structs import replace
 
 from stream_isdr.contracts import Batch, Reject
 from stream_isdr.errors import DataError
-from stream_isdr.fields.values import as_numbers
 from stream_isdr.table import Column, Table
 from stream_isdr_connectors.files.csv_lines import SPACES, LineSplitter, fits, split_line
 from stream_isdr_connectors.files.feed import BATCH_BYTES, FileFeed, count_line_ends
 from stream_isdr_connectors.files.layout import FENCE, NAME_HEADER, TableLayout, find_layout
 from stream_isdr_connectors.files.shape import COMMENT, is_value
+from stream_isdr_connectors.files.totals import without_total
 from stream_isdr_connectors.formats.cells import cell_ends, text_bytes, text_column
-from stream_isdr_connectors.formats.named import NamedFields
-from stream_isdr_connectors.formats.settings import (
-    MAX_FIELDS,
-    MAX_RECORD_BYTES,
-    NAME_ENCODING,
-    TOO_LARGE,
-    InputSettings,
-)
+from stream_isdr_connectors.formats.expected import ExpectedInput
+from stream_isdr_connectors.formats.records import is_utf8
+from stream_isdr_connectors.formats.settings import MAX_FIELDS, MAX_RECORD_BYTES, NAME_ENCODING, TOO_LARGE
 
 _log = logging.getLogger(__name__)
 
 _FIRST_LINE = re.compile(rb"[^\r\n]*")
-_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean)[:.]?", re.IGNORECASE)
 _OPEN_QUOTE_SECONDS = 2  # how long a pipe is waited for to close a quote
+_ROWS_AFTER_STRAY = 3  # that show a quote in a growing file to be a stray one
 _HEAD_SECONDS = 0.5  # how long a busy pipe is waited for to show its table
 _KEPT_COMMENTS = 100  # the last lines of a very long comment, among which the header may be
 _ENOUGH_LINES = 100
@@ -45,10 +41,9 @@ _FEWEST_MISFITS, _MOST_MISFITS = 3, 1000
 
 
 class CsvReader:
-    def __init__(
-        self, feed: FileFeed, settings: InputSettings, named: NamedFields, state: dict[str, Any] | None, announce: bool
-    ) -> None:
-        self._feed, self._settings, self._named, self._announce = feed, settings, named, announce
+    def __init__(self, feed: FileFeed, expected: ExpectedInput, state: dict[str, Any] | None, announce: bool) -> None:
+        self._feed, self._expected, self._announce = feed, expected, announce
+        self._settings = replace(expected.settings, delimiter=",") if feed.is_workbook else expected.settings
         self._misfits: dict[int, list[int]] = {}  # by length, the lines of rows of values since the last record
         self._head_since: float | None = None
         self._layout = msgspec.convert(state["layout"], TableLayout | None) if state else None
@@ -64,17 +59,27 @@ class CsvReader:
             return self._read_head()
         data, rejects = self._feed.lines(self._held)
         feed = self._feed
-        overdue = self._held and feed.size is None and time.monotonic() > self._held_since + _OPEN_QUOTE_SECONDS
-        final = bool(overdue) or (feed.ended and len(data) == len(feed.buffer))
+        final = self._is_final(data, self._layout)
         if not data or (len(data) <= self._held and not final):
+            if data and feed.ended and feed.may_grow:
+                feed.leave_rest()
             return Batch(Table({}), {}, rejects) if rejects else None
         batch = self._read_regular(data, self._layout) or self._read_irregular(data, self._layout, final)
         self._refuse_wrong_header(self._layout)
-        return _without_total(batch, self._layout) if feed.exhausted else batch
+        return without_total(batch, self._layout) if feed.exhausted else batch
+
+    def _is_final(self, data: bytes, layout: TableLayout) -> bool:
+        """Whether a quote that these lines leave open is a stray one, and not part of a record that is yet to end."""
+        feed = self._feed
+        if feed.may_grow:
+            is_last = feed.ended and not count_line_ends(feed.buffer[len(data) :])
+            return is_last and _ends_in_rows(data.decode(errors="replace").splitlines(), layout)
+        overdue = self._held and feed.size is None and time.monotonic() > self._held_since + _OPEN_QUOTE_SECONDS
+        return bool(overdue) or (feed.ended and len(data) == len(feed.buffer))
 
     def _read_head(self) -> Batch | None:
         feed = self._feed
-        feed.fill(len(feed.buffer) + BATCH_BYTES, wait_seconds=0.05 if feed.buffer else 0.2)
+        feed.fill_head()
         lines = feed.buffer.splitlines(keepends=True)
         if lines and not lines[-1].endswith(b"\n") and (feed.is_unfinished or not feed.ended):
             lines.pop()
@@ -115,17 +120,18 @@ class CsvReader:
             return None
         self._head_since = self._head_since or time.monotonic()
         seen_enough = len(content) == _ENOUGH_LINES and len(feed.buffer) >= BATCH_BYTES
-        if not (
-            final or seen_enough or feed.ended or feed.quiet or time.monotonic() > self._head_since + _HEAD_SECONDS
-        ):
+        waited = feed.quiet or time.monotonic() > self._head_since + _HEAD_SECONDS
+        if not (final or seen_enough or feed.ended or waited):
             return None
-        layout = find_layout(lines, feed.line, self._settings, self._named.names)
+        layout = find_layout(lines, feed.line, self._settings, self._expected.names)
+        if feed.may_grow and len(content) < _ENOUGH_LINES and not _ends_in_rows(lines, layout):
+            # The lines of a record that is yet to end could pass for the header.
+            whole = max((end for _, end, _ in LineSplitter(lines, layout.delimiter, final=False)), default=0)
+            if whole < len(lines):
+                return self._find_layout(lines[:whole], final)
         # A logger's new file may so far hold only its station line, its names and its units.
-        if (
-            feed.may_grow
-            and len(content) <= _MOST_HEADER_LINES
-            and not (layout.value_columns or self._settings.header_line)
-        ):
+        has_no_rows = len(content) <= _MOST_HEADER_LINES and not layout.value_columns
+        if feed.may_grow and has_no_rows and not self._settings.header_line:
             return None if any(map(is_value, content[0].strip().replace('"', "").split(layout.delimiter))) else layout
         return layout
 
@@ -163,9 +169,7 @@ class CsvReader:
             return None
         if len(parsed) != count:
             return None
-        columns = [
-            _trimmed(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()) for column in parsed
-        ]
+        columns = [_trimmed(each.chunk(0) if each.num_chunks == 1 else each.combine_chunks()) for each in parsed]
         if any(text_bytes(column) for column in columns[len(layout.names) :]) or _may_hold_no_record(columns, layout):
             return None
         place = {"line": np.arange(self._feed.line, self._feed.line + count)}
@@ -177,7 +181,7 @@ class CsvReader:
         raw = data.splitlines(keepends=True)
         lines = [line.decode(errors="surrogateescape") for line in raw]
         width, first_line = len(layout.names), self._feed.line
-        all_sound = len(data) <= MAX_RECORD_BYTES and _is_utf8(data)
+        all_sound = len(data) <= MAX_RECORD_BYTES and is_utf8(data)
         rows, numbers, rejects, skipped, end = [], [], [], 0, 0
         for start, end, cells in self._split(lines, layout, final):
             if cells is not None and _is_no_record(cells, layout):
@@ -217,27 +221,12 @@ class CsvReader:
                 del lines[_MOST_MISFITS:]
 
 
-def _without_total(batch: Batch, layout: TableLayout) -> Batch:
-    """A spreadsheet's last row may sum up the others. Its label alone proves nothing: `average` may be a rating."""
-    table = batch.table
-    if len(table) < 3:
-        return batch
-    cells = [table[name][-1].as_py() for name in table.names]
-    column, label = next((column, cell) for column, cell in enumerate(cells) if cell)
-    if not _TOTAL.fullmatch(label) or table[table.names[column]].to_pylist().count(label) > 1:
-        return batch
-    lines = batch.place["line"]
-    numbers = [as_numbers(table[table.names[number]]) for number in layout.value_columns if number < len(cells)]
-    sums = [np.isclose(np.nansum(values[:-1]), values[-1]) for values in numbers if np.isfinite(values[-1])]
-    if column not in layout.value_columns and not (sums and all(sums) and label.lower() not in ("average", "mean")):
-        _log.warning(
-            "the last row, line %d, is read as a record; if %r sums up the others, remove it", lines[-1], label
-        )
-        return batch
-    reject = Reject(
-        {"line": int(lines[-1])}, layout.delimiter.join(cells).encode(), "the last row holds totals, not a record"
+def _ends_in_rows(lines: Sequence[str], layout: TableLayout) -> bool:
+    """Whether the last lines are each a row with its values, as those of a quoted text hardly are."""
+    rows = [cells for _, _, cells in LineSplitter(lines[-_ROWS_AFTER_STRAY:], layout.delimiter)]
+    return len(rows) == _ROWS_AFTER_STRAY and all(
+        cells and fits(cells, len(layout.names)) and any(map(is_value, cells)) for cells in rows
     )
-    return Batch(table.head(len(table) - 1), {"line": lines[:-1]}, [*batch.rejects, reject], batch.skipped)
 
 
 def _trimmed(column: Column) -> Column:
@@ -270,18 +259,10 @@ def _is_no_record(cells: list[str], layout: TableLayout) -> bool:
     return bool(COMMENT.match(cells[0])) and (layout.has_comments or not fits(cells, len(layout.names)))
 
 
-def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
 def _problem(record: bytes, cells: list[str] | None, width: int) -> str | None:
     if len(record) > MAX_RECORD_BYTES:
         return TOO_LARGE
-    if not _is_utf8(record):
+    if not is_utf8(record):
         return f"not UTF-8 text: {NAME_ENCODING}"
     if cells is None:
         return "a quote is opened and not closed, or the row is malformed"

@@ -1,6 +1,7 @@
 """Where a sink's bytes go, and what becomes of an earlier result there."""
 
 import logging
+import mmap
 import os
 import secrets
 import sys
@@ -11,11 +12,12 @@ from typing import Any, BinaryIO
 from xxhash import xxh3_64_hexdigest
 
 from stream_isdr.errors import StateError
-from stream_isdr.state.atomic import create_like
+from stream_isdr.state.atomic import create_like, sync_name
 
 _log = logging.getLogger(__name__)
 
 _TAIL_BYTES = 1 << 16
+_NAME_CHARACTERS = 200  # which leaves room for an ending within a file system's limit
 
 
 class Destination:
@@ -64,12 +66,8 @@ class _File(Destination):
     def _sync(self) -> None:
         if self._file:
             os.fsync(self._file.fileno())
-            if not self._entry_synced and os.name == "posix":
-                folder = os.open(self.path.parent, os.O_RDONLY)
-                try:
-                    os.fsync(folder)
-                finally:
-                    os.close(folder)
+            if not self._entry_synced:
+                sync_name(self.path)
             self._entry_synced = True
 
     def _move_aside(self, why: str) -> None:
@@ -107,7 +105,7 @@ class Replacement(_File):
     def _open(self) -> BinaryIO:
         if self._precious and not (self.path.exists() and self.path.stat().st_size):
             return super()._open()
-        self._partial = self.path.with_name(f"{self.path.name[:200]}.{secrets.token_hex(4)}.partial")
+        self._partial = self.path.with_name(f"{self.path.name[:_NAME_CHARACTERS]}.{secrets.token_hex(4)}.partial")
         return create_like(self._partial, self._earlier)
 
     def checkpoint(self) -> dict[str, Any] | None:
@@ -173,16 +171,14 @@ class Appended(_File):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        if path.exists():
+        if path.exists() and path.stat().st_size:
             with path.open("r+b") as file:
-                end = file.seek(0, os.SEEK_END)
-                while end:  # a crash may have left half a line, whose record will come again
-                    start = file.seek(max(0, end - _TAIL_BYTES))
-                    last = file.read(end - start).rfind(b"\n")
-                    end = start + last + 1
-                    if last >= 0:
-                        break
-                self.begun = file.truncate(end) > 0
+                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                    end = content.rfind(b"\n") + 1
+                if end:  # a crash may have left half a line, whose record will come again
+                    self.begun = file.truncate(end) > 0
+            if not end:
+                self._move_aside("it holds no whole line to go on from")
 
     def checkpoint(self) -> None:
         self._sync()

@@ -28,6 +28,9 @@ QUIET_SECONDS = 0.2
 EXCERPT_BYTES = 1024  # what a reject keeps of a record that is too large
 
 _GZIP = b"\x1f\x8b"
+_LINE_FEED, _CARRIAGE_RETURN = b"\n\r"
+_WAITING_BLOCKS = 32
+_PAUSE_SECONDS = 0.05  # after which a pipe has shown all that it has for now
 
 
 class FileFeed:
@@ -41,7 +44,7 @@ class FileFeed:
         self.buffer, self.ended, self.line = b"", False, 1
         self.quiet = False  # whether the last `fill` found nothing waiting
         self.is_workbook = False
-        self._url, self._encoding, self._sheet = url, settings.encoding, settings.sheet
+        self._url, self._settings = url, settings
         self._taken, self._digest, self._last = 0, xxh3_64(), b"\n"
         self._resumed_within_line = self._dropping = False
         self._read_bytes = 0  # from the file, before unzipping
@@ -54,7 +57,7 @@ class FileFeed:
         self._waiting: queue.Queue[bytes | Exception] | None = None
         if status is None:
             # A thread, because nothing else waits for a pipe with a timeout on every system.
-            self._waiting = queue.Queue(32)
+            self._waiting = queue.Queue(_WAITING_BLOCKS)
             threading.Thread(target=self._pump, args=[self._waiting], daemon=True).start()
 
     def _read(self) -> Generator[bytes, None, None]:
@@ -67,9 +70,9 @@ class FileFeed:
                 self.is_workbook = file.peek(4).startswith(WORKBOOK_STARTS)
                 self.may_grow &= stream is file and not self.is_workbook
                 if self.is_workbook:
-                    blocks = sheet_as_csv(file, self.name, self._sheet)
-                elif codecs.lookup(self._encoding).name != "utf-8":
-                    blocks = map(str.encode, codecs.iterdecode(blocks, self._encoding))
+                    blocks = sheet_as_csv(file, self.name, self._settings.sheet)
+                elif not self._settings.is_utf8:
+                    blocks = map(str.encode, codecs.iterdecode(blocks, self._settings.encoding))
                 for block in blocks:
                     self._given_bytes += len(block)
                     self._read_bytes = 0 if self.size is None else file.tell()
@@ -77,7 +80,7 @@ class FileFeed:
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise DataError(f"{self.name} is damaged or cut short: {error}") from None
         except UnicodeError as error:
-            raise DataError(f"{self.name} is not {self._encoding} text ({error}): check --encoding") from None
+            raise DataError(f"{self.name} is not {self._settings.encoding} text ({error}): check --encoding") from None
         except OSError as error:
             raise ConnectorError(f"cannot read {self.name}: {error.strerror}") from None
 
@@ -108,6 +111,10 @@ class FileFeed:
         if not self._taken and self.buffer.startswith(codecs.BOM_UTF8):
             self.take(len(codecs.BOM_UTF8), 0)
             self._last = b"\n"
+
+    def fill_head(self) -> None:
+        """Read more of a start that does not yet show how to read the rest."""
+        self.fill(len(self.buffer) + BATCH_BYTES, wait_seconds=_PAUSE_SECONDS if self.buffer else QUIET_SECONDS)
 
     def take(self, size: int, line_ends: int | None = None) -> bytes:
         taken, self.buffer = self.buffer[:size], self.buffer[size:]
@@ -144,7 +151,8 @@ class FileFeed:
             if not (is_whole and is_whole(self.buffer)):
                 self.leave_rest()
             return self.buffer, []
-        ends = np.flatnonzero(np.frombuffer(self.buffer, np.uint8, end) == (10 if b"\n" in self.buffer else 13))
+        line_end = _LINE_FEED if b"\n" in self.buffer else _CARRIAGE_RETURN
+        ends = np.flatnonzero(np.frombuffer(self.buffer, np.uint8, end) == line_end)
         rows = BATCH_ROWS + int(np.searchsorted(ends, beyond))
         return self.buffer[: ends[rows - 1] + 1 if len(ends) > rows else end], []
 
@@ -220,7 +228,7 @@ class FileFeed:
 
 
 def count_line_ends(data: bytes) -> int:
-    ends = int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))
+    ends = int(np.count_nonzero(np.frombuffer(data, np.uint8) == _LINE_FEED))
     return ends + data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else ends
 
 

@@ -1,6 +1,7 @@
 """Files of messages in batches: one on each line, or a JSON array or indented values, cut apart as they stream."""
 
 import re
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ import numpy as np
 from stream_isdr.contracts import Batch, Reject
 from stream_isdr.errors import DataError
 from stream_isdr.table import Table
-from stream_isdr_connectors.files.feed import BATCH_BYTES, BATCH_ROWS, FileFeed
+from stream_isdr_connectors.files.feed import BATCH_BYTES, BATCH_ROWS, QUIET_SECONDS, FileFeed
 from stream_isdr_connectors.formats import PayloadReader
-from stream_isdr_connectors.formats.records import UnreadableError, parse_json
+from stream_isdr_connectors.formats.records import is_json, parse_json
 from stream_isdr_connectors.formats.senml import is_senml
 from stream_isdr_connectors.formats.settings import MAX_RECORD_BYTES, TOO_LARGE
 
@@ -57,27 +58,24 @@ class JsonReader:
 
     def _find_shape(self) -> str | None:
         feed = self._feed
-        feed.fill(len(feed.buffer) + BATCH_BYTES, wait_seconds=0.05 if feed.buffer else 0.2)
+        feed.fill_head()
         head = feed.buffer.lstrip()
-        lines = [line for line in head.splitlines(keepends=True)[:1000] if line.strip()][:_HEAD_LINES]
+        lines = list(islice(filter(bytes.strip, head.splitlines(keepends=True)), _HEAD_LINES))
         settled = feed.ended or len(feed.buffer) > MAX_RECORD_BYTES
-        if (
-            not settled
-            and len(lines) < 2
-            and not (lines and lines[0].endswith(b"\n") and _is_json(lines[0]) and feed.quiet)
-        ):
+        is_one_line = lines and lines[0].endswith(b"\n") and feed.quiet and is_json(lines[0])
+        if not (settled or len(lines) > 1 or is_one_line):
             return None
         if not head.startswith((b"[", b"{")):
             return _LINES
         if head.startswith(b"{"):
             # A damaged first line does not make the rest one indented value.
-            whole = any(line.startswith(b"{") and _is_json(line) for line in lines)
+            whole = any(line.startswith(b"{") and is_json(line) for line in lines)
             return _LINES if whole or len(lines[0]) > MAX_RECORD_BYTES else _VALUES
-        if _is_json(lines[0]) and (len(lines) > 1 or not feed.ended):
+        if is_json(lines[0]) and (len(lines) > 1 or not feed.ended):
             return _LINES
         # A SenML pack is read whole, since its readings depend on those before them.
         first = _FIRST_OBJECT.match(head)
-        pack = self._form == "senml" or (first and _is_json(first[1]) and is_senml([parse_json(first[1])]))
+        pack = self._form == "senml" or (first and is_json(first[1]) and is_senml([parse_json(first[1])]))
         return _VALUES if pack else _ARRAY
 
     def _read_lines(self) -> Batch | None:
@@ -91,7 +89,7 @@ class JsonReader:
 
     def _read_values(self) -> Batch | None:
         feed = self._feed
-        feed.fill(BATCH_BYTES + self._starved * len(feed.buffer), wait_seconds=0.2 * self._starved)
+        feed.fill(BATCH_BYTES + self._starved * len(feed.buffer), wait_seconds=QUIET_SECONDS * self._starved)
         pieces, end, depth = self._cut(feed.buffer)
         if not end and feed.ended:
             if feed.may_grow:
@@ -137,12 +135,4 @@ class JsonReader:
 
 
 def _is_closed(line: bytes) -> bool:
-    return line.rstrip().endswith((b"}", b"]")) and _is_json(line)
-
-
-def _is_json(text: bytes) -> bool:
-    try:
-        parse_json(text)
-    except UnreadableError:
-        return False
-    return True
+    return line.rstrip().endswith((b"}", b"]")) and is_json(line)

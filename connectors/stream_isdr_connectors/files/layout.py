@@ -228,9 +228,8 @@ class _Head:
 
     def below(self, header: Row) -> TableLayout:
         start = header.last_line + 1
-        rows = list(
-            islice(split_rows(self._lines[start - self._first_line :], self._delimiter, start), _MOST_ROWS_BELOW)
-        )
+        rest = split_rows(self._lines[start - self._first_line :], self._delimiter, start)
+        rows = list(islice(rest, _MOST_ROWS_BELOW))
         units = list(takewhile(self._describes_columns, rows[:-1]))
         if len(units) > _MOST_UNIT_ROWS or any(row.cells == after.cells for row, after in pairwise(units)):
             units = []  # records whose readings have failed

@@ -1,5 +1,6 @@
 """Parquet in batches of flat columns."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,14 +18,13 @@ from stream_isdr.state.urls import local_path
 from stream_isdr.table import Column, Table, flatten
 from stream_isdr_connectors.files.feed import BATCH_BYTES, BATCH_ROWS, changed_since
 from stream_isdr_connectors.formats.cells import text_column
-from stream_isdr_connectors.formats.named import NamedFields
+from stream_isdr_connectors.formats.expected import ExpectedInput
 from stream_isdr_connectors.formats.records import UnreadableError, flat_record, parse_json
-from stream_isdr_connectors.formats.settings import MAX_DEPTH, MAX_FIELDS
+from stream_isdr_connectors.formats.settings import DAY_SECONDS, MAX_DEPTH, MAX_FIELDS, PER_SECOND
 
 _BATCH_CELLS = 1 << 19
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _FIRST_DAY, _LAST_DAY = -719_160, 2_932_894  # since 1970: the years 1 to 9999, with a margin for time zones
-_DAY = 86_400
+_DIGEST_BYTES = 1 << 16  # of the data before the footer, which together tell one file from another
 _EXACT_DIGITS = 15  # that a float holds
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
@@ -32,8 +32,8 @@ _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 class ParquetReader:
     is_table = True
 
-    def __init__(self, url: str, named: NamedFields, position: dict[str, Any] | None) -> None:
-        self._url, self._named = url, named
+    def __init__(self, url: str, expected: ExpectedInput, position: dict[str, Any] | None) -> None:
+        self._url, self._expected = url, expected
         self._rows: int = position.get("rows", 0) if position else 0
         self.exhausted = False
         try:
@@ -44,7 +44,7 @@ class ParquetReader:
         if metadata.num_columns > MAX_FIELDS:
             raise DataError(f"{url} has more than the limit of {MAX_FIELDS:,} columns")
         with local_path(url).open("rb") as file:
-            file.seek(max(0, file.seek(0, 2) - metadata.serialized_size - 65536))
+            file.seek(max(0, file.seek(0, os.SEEK_END) - metadata.serialized_size - _DIGEST_BYTES))
             self._digest = xxh3_64_hexdigest(file.read())
         if position and position.get("digest") != self._digest:
             raise changed_since(url)
@@ -78,7 +78,8 @@ class ParquetReader:
             columns: dict[str, Column] = {}
             for name, column in zip(batch.schema.names, batch.columns, strict=True):
                 # An index of times or of labels is data, but pandas' own row numbers are not.
-                if not (_PANDAS_INDEX.fullmatch(name) and pa.types.is_integer(column.type)) or name in self._named:
+                is_row_number = _PANDAS_INDEX.fullmatch(name) and pa.types.is_integer(column.type)
+                if not is_row_number or self._expected.is_named(name):
                     self._add(columns, name.strip(), column, 1)
         except (pa.ArrowException, OSError, UnicodeError, OverflowError) as error:
             raise self._damaged(error) from None
@@ -108,7 +109,7 @@ class ParquetReader:
             self._put(columns, name, column.cast(pa.string()))
         elif pa.types.is_decimal(kind):
             # By way of text, which rounds as a CSV file's number does.
-            is_id = not kind.scale and kind.precision > _EXACT_DIGITS and self._named.saved.version > 1
+            is_id = not kind.scale and kind.precision > _EXACT_DIGITS and not self._expected.saved.is_legacy
             self._put(columns, name, column.cast(pa.string()) if is_id else column.cast(pa.string()).cast(pa.float64()))
         elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
             self._put(columns, name, _within_python_times(column))
@@ -117,7 +118,7 @@ class ParquetReader:
         elif pa.types.is_float16(kind):
             self._put(columns, name, column.cast(pa.float32()))
         elif pa.types.is_duration(kind):
-            per_second = _PER_SECOND[kind.unit]
+            per_second = PER_SECOND[kind.unit]
             self._put(columns, name, pa.array(column.cast(pa.int64()).to_numpy(zero_copy_only=False) / per_second))
         else:
             self._put(columns, name, column)
@@ -163,7 +164,7 @@ def _within_python_times(column: Column) -> Column:
     elif kind.unit == "ns":
         return column.cast(pa.timestamp("us", kind.tz), safe=False)
     else:
-        counts, per_day = column.cast(pa.int64()), _DAY * _PER_SECOND[kind.unit]
+        counts, per_day = column.cast(pa.int64()), DAY_SECONDS * PER_SECOND[kind.unit]
     days = as_numbers(counts) / per_day
     beyond = (days < _FIRST_DAY) | (days > _LAST_DAY)
     return column.take(pa.array(np.arange(len(column)), mask=beyond)) if beyond.any() else column

@@ -2,8 +2,8 @@
 
 import tempfile
 from collections.abc import Callable
-from io import RawIOBase
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,18 +17,6 @@ _GROUP_BYTES = 16 << 20
 _GROUP_PARTS = 1_000
 
 
-class _Outlet(RawIOBase):
-    def __init__(self, write: Callable[[bytes], None]) -> None:
-        self._write = write
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._write(data)
-        return len(data)
-
-
 class ParquetWriter:
     def __init__(self, folder: Path | None) -> None:
         self._spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
@@ -38,27 +26,20 @@ class ParquetWriter:
         table = pa.table({name: _array(rows[name]) for name in rows.names})
         for field in table.schema:
             self._types[field.name] = _common_type(self._types.get(field.name, field.type), field.type)
-        stream = pa.BufferOutputStream()
-        with pa.ipc.new_stream(stream, table.schema) as writer:
+        with pa.ipc.new_stream(self._spool, table.schema) as writer:
             writer.write_table(table)
-        part = stream.getvalue()
-        self._spool.write(len(part).to_bytes(8))
-        self._spool.write(part)
 
     def finish(self, write: Callable[[bytes], None], metadata: dict[str, str]) -> None:
-        schema = pa.schema(self._types, metadata)
-        self._spool.seek(0)
-        with pq.ParquetWriter(_Outlet(write), schema, compression="zstd", write_statistics=False) as writer:
-            parts, size = [], 0
-            while length := int.from_bytes(self._spool.read(8)):
-                part = pa.ipc.open_stream(self._spool.read(length)).read_all()
+        schema, spool, end = pa.schema(self._types, metadata), self._spool, self._spool.tell()
+        outlet = SimpleNamespace(write=write, closed=False)
+        with pq.ParquetWriter(outlet, schema, compression="zstd", write_statistics=False) as writer:
+            parts, start = [], spool.seek(0)
+            while spool.tell() < end:
+                part = pa.ipc.open_stream(spool).read_all()
                 parts.append(pa.table([_cast(part, field) for field in schema], schema=schema))
-                size += length
-                if size >= _GROUP_BYTES or len(parts) >= _GROUP_PARTS:
+                if spool.tell() >= min(start + _GROUP_BYTES, end) or len(parts) >= _GROUP_PARTS:
                     writer.write_table(pa.concat_tables(parts))
-                    parts, size = [], 0
-            if parts:
-                writer.write_table(pa.concat_tables(parts))
+                    parts, start = [], spool.tell()
 
     def close(self) -> None:
         self._spool.close()

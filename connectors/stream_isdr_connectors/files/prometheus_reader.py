@@ -18,6 +18,7 @@ from stream_isdr_connectors.formats.settings import MAX_DOCUMENT_BYTES, MAX_FIEL
 PROMETHEUS_START = re.compile(rb'\s*+\{[^\[]*?"data"\s*+:\s*+\{\s*+"resultType"\s*+:\s*+"(?:matrix|vector)"')
 
 _NAME = "__name__"
+_TAIL_BYTES = 10  # in which the end of a whole answer is looked for
 
 
 class _Series(msgspec.Struct):
@@ -27,11 +28,8 @@ class _Series(msgspec.Struct):
 
     @property
     def key(self) -> bytes:
-        labels = (
-            f"{name}={msgspec.json.encode(text).decode()}"
-            for name, text in sorted(self.metric.items())
-            if name != _NAME
-        )
+        pairs = sorted(self.metric.items())
+        labels = (f"{name}={msgspec.json.encode(text).decode()}" for name, text in pairs if name != _NAME)
         return f"{self.metric.get(_NAME, '')}{{{','.join(labels)}}}".encode()
 
     def samples(self) -> Any:
@@ -74,10 +72,8 @@ class PrometheusReader:
             "name" if label == _NAME else f"labels.{label}": take([one.metric.get(label) for one in series], owners)
             for label in sorted({label for one in series for label in one.metric})
         }
-        columns |= {
-            "timestamp": times.tolist(),
-            "value": [value if math.isfinite(value) else None for value in values.tolist()],
-        }
+        columns["timestamp"] = times.tolist()
+        columns["value"] = [value if math.isfinite(value) else None for value in values.tolist()]
         place = {"item": state["items"] + 1 + np.arange(len(rows))}
         state["items"] += len(rows)
         state["given"] += len(rows)
@@ -91,15 +87,14 @@ class PrometheusReader:
         feed.fill(MAX_DOCUMENT_BYTES + 1)
         if len(feed.buffer) > MAX_DOCUMENT_BYTES:
             raise DataError(f"{feed.name} is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB: query a shorter range")
-        if not (feed.ended or (feed.quiet and feed.buffer[-10:].rstrip().endswith(b"}"))):
+        if not (feed.ended or (feed.quiet and feed.buffer[-_TAIL_BYTES:].rstrip().endswith(b"}"))):
             return
         text = feed.buffer[: state["size"]] if state["given"] else feed.buffer
         if state["given"] and xxh3_64_hexdigest(text) != state["digest"]:
             raise changed_since(feed.name)
         try:
-            series = [
-                one for answer in msgspec.json.Decoder(_QueryAnswer).decode_lines(text) for one in answer.data.result
-            ]
+            answers = msgspec.json.Decoder(_QueryAnswer).decode_lines(text)
+            series = [one for answer in answers for one in answer.data.result]
             samples = [one.samples() for one in series]
         except JSON_ERRORS as error:
             if not feed.ended:
@@ -108,9 +103,7 @@ class PrometheusReader:
         if len({label for one in series for label in one.metric}) > MAX_FIELDS:
             raise DataError(f"{feed.name} has more than the limit of {MAX_FIELDS:,} different labels")
         if series and not any(map(len, samples)):
-            raise DataError(
-                f"{feed.name} has series but no samples; for histograms, query histogram_quantile or the like"
-            )
+            raise DataError(f"{feed.name} has series but no samples; for histograms, query histogram_quantile")
         self._series, self._samples = series, np.concatenate([np.empty((0, 2)), *samples])
         self._owners = np.repeat(np.arange(len(series)), [len(part) for part in samples])
         self._order = np.argsort(self._samples[:, 0], kind="stable")

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import Any, Protocol
 
-import msgspec
+from msgspec.structs import replace
 
 from stream_isdr.contracts import Batch
 from stream_isdr.errors import DataError
@@ -15,14 +15,14 @@ from stream_isdr_connectors.files.feed import FileFeed, changed_since
 from stream_isdr_connectors.files.json_reader import JsonReader
 from stream_isdr_connectors.files.prometheus_reader import PROMETHEUS_START, PrometheusReader
 from stream_isdr_connectors.formats import PayloadReader
+from stream_isdr_connectors.formats.expected import ExpectedInput
 from stream_isdr_connectors.formats.line_protocol import looks_like_points, read_points
-from stream_isdr_connectors.formats.named import NamedFields
 from stream_isdr_connectors.formats.records import UnreadableError, signature
 from stream_isdr_connectors.formats.settings import MAX_RECORD_BYTES, NAME_ENCODING, InputSettings
 
 _BY_ENDING = {"csv": "csv", "tsv": "csv", "json": "json", "jsonl": "json", "ndjson": "json"}
 _PARQUET = b"PAR1\x15"
-_HEAD_BYTES, _HEAD_LINES = 1 << 16, 20
+_HEAD_BYTES, _POINT_LINES, _JSON_LINES = 1 << 16, 20, 3  # that are looked at to tell the format
 _COMMENTS = re.compile(rb"(?:\s|[#%][^\r\n]*+)*+")
 _JSON_START = re.compile(
     rb'^[ \t]*(\{\s*("|\}|$)|\[\s*([\[{]|$)|\[\s*([-\d"].*|NaN.*|true.*|false.*|null.*)?\][ \t\r]*$)', re.MULTILINE
@@ -30,9 +30,7 @@ _JSON_START = re.compile(
 
 
 class FileReader(Protocol):
-    @property
-    def is_table(self) -> bool:
-        """Whether it gives the rows of a table, and not messages."""
+    is_table: bool  # whether it gives the rows of a table, and not messages
 
     @property
     def exhausted(self) -> bool: ...
@@ -49,14 +47,13 @@ class FileReader(Protocol):
 
 
 def open_reader(
-    url: str, named: NamedFields, position: dict[str, Any] | None = None, resumable: bool = False, announce: bool = True
+    url: str, expected: ExpectedInput, position: Any = None, *, resumable: bool = False, announce: bool = True
 ) -> FileReader:
-    settings = named.config.section("input", InputSettings)
-    if is_parquet(url, settings):
+    if is_parquet(url, expected.settings):
         from stream_isdr_connectors.files.parquet_reader import ParquetReader
 
-        return ParquetReader(url, named, position)
-    return _TextReader(FileFeed(url, settings, resumable), url, named, position, announce)
+        return ParquetReader(url, expected, position)
+    return _TextReader(FileFeed(url, expected.settings, resumable), expected, position, announce)
 
 
 def is_parquet(url: str, settings: InputSettings) -> bool:
@@ -70,13 +67,11 @@ def is_parquet(url: str, settings: InputSettings) -> bool:
 class _TextReader:
     """The format is that of `--format`, or else shows in how the file begins, or else in its ending."""
 
-    def __init__(
-        self, feed: FileFeed, url: str, named: NamedFields, position: dict[str, Any] | None, announce: bool
-    ) -> None:
-        self._feed, self._url, self._named, self._announce = feed, url, named, announce
-        self._settings = named.config.section("input", InputSettings)
+    def __init__(self, feed: FileFeed, expected: ExpectedInput, position: Any, announce: bool) -> None:
+        self._feed, self._expected, self._settings, self._announce = feed, expected, expected.settings, announce
         self._format: str | None = None
         self._reader: Any = None
+        self.is_table = False
         if position:
             if "feed" not in position or not self._feed.can_reopen:
                 raise changed_since(self._feed.name)
@@ -84,25 +79,20 @@ class _TextReader:
             if position["format"] and (position["feed"]["bytes"] or position["format"] == "prometheus"):
                 self._start(position["format"], position["reader"])
 
-    @property
-    def is_table(self) -> bool:
-        return self._format in ("csv", "arff")
-
     def _start(self, form: str, state: dict[str, Any] | None) -> None:
-        self._format, feed, settings, config = form, self._feed, self._settings, self._named.config
+        self._format, feed, settings, config = form, self._feed, self._settings, self._expected.config
+        self.is_table = form in ("csv", "arff")
         if self.is_table:
             from stream_isdr_connectors.files.arff_reader import ArffReader
             from stream_isdr_connectors.files.csv_reader import CsvReader
 
-            settings = msgspec.structs.replace(settings, delimiter=",") if feed.is_workbook else settings
-            kind = CsvReader if form == "csv" else ArffReader
-            self._reader = kind(feed, settings, self._named, state, self._announce)
+            self._reader = (CsvReader if form == "csv" else ArffReader)(feed, self._expected, state, self._announce)
         elif form == "prometheus":
             self._reader = PrometheusReader(feed, state)
         else:
             # The feed has decoded the text already.
             given = {**config.sections.get("input", {}), "encoding": "utf-8", "format": settings.format or form}
-            payloads = PayloadReader(msgspec.structs.replace(config, sections={"input": given}), self._named.saved)
+            payloads = PayloadReader(replace(config, sections={"input": given}), self._expected.saved)
             self._reader = JsonReader(feed, payloads, form if form == "influx" else settings.format, state)
 
     def _find_format(self) -> str | None:
@@ -119,15 +109,15 @@ class _TextReader:
         content = feed.buffer[_COMMENTS.match(feed.buffer).end() :][:_HEAD_BYTES]  # type: ignore[union-attr]
         if not (content or feed.ended or len(feed.buffer) >= MAX_RECORD_BYTES):
             return None
-        by_ending = _BY_ENDING.get(ending(self._url))
-        if self._named.saved.version > 1:  # the first release read these as CSV or as plain JSON
-            if content[:9].lower() == b"@relation":
+        by_ending = _BY_ENDING.get(ending(feed.name))
+        if not self._expected.saved.is_legacy:  # it read these as CSV or as plain JSON
+            if content.lower().startswith(b"@relation"):
                 return "arff"
             if PROMETHEUS_START.match(head) and not self._settings.records:
                 return "prometheus"
-            if ending(self._url) == "lp" or _are_points(content):
+            if ending(feed.name) == "lp" or _are_points(content):
                 return "influx"
-        top = b"\n".join(head.lstrip().splitlines()[:3])
+        top = b"\n".join(head.lstrip().splitlines()[:_JSON_LINES])
         if _JSON_START.match(top):
             return "json"
         return by_ending or ("json" if _JSON_START.search(top) else "csv")
@@ -169,7 +159,7 @@ class _TextReader:
 
 def _are_points(content: bytes) -> bool:
     """Whether most of the first lines are line protocol."""
-    lines, points = [line for line in content.splitlines()[:_HEAD_LINES] if line.strip() and line[:1] != b"#"], 0
+    lines, points = [line for line in content.splitlines()[:_POINT_LINES] if line.strip() and line[:1] != b"#"], 0
     for line in filter(looks_like_points, lines):
         with suppress(UnreadableError):
             points += len(read_points(line))

@@ -21,7 +21,7 @@ from stream_isdr_connectors.files.endings import ending
 from stream_isdr_connectors.formats.bits import BitsHeader
 from stream_isdr_connectors.formats.csv_rows import render_csv, render_header
 from stream_isdr_connectors.formats.json_rows import render_lines
-from stream_isdr_connectors.formats.settings import OutputSettings
+from stream_isdr_connectors.formats.settings import MAX_RECORD_BYTES, OutputSettings
 
 if TYPE_CHECKING:
     from stream_isdr_connectors.files.parquet_writer import ParquetWriter
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _BY_ENDING = {"csv": "csv", "tsv": "tsv", "parquet": "parquet", "pq": "parquet", "bits": "bits"}
 _DELIMITERS = {"csv": b",", "tsv": b"\t"}
 _STEP_CELLS = 1 << 16  # rows are rendered a few at a time, which keeps their text in the processor's cache
+_CELL_WEIGHT = 4  # of a column's cell, beside 1 for an index of a bit
 
 
 class FileSink(Sink):
@@ -84,13 +85,11 @@ class FileSink(Sink):
             self._destination = self._choose_destination(position["file"] if position else None)
             if position and self._destination.begun:
                 if position["format"] != self._format:
-                    raise StateError(
-                        f"{self._name} was begun as {position['format']}, and cannot go on as another format"
-                    )
+                    raise StateError(f"{self._name} was begun as {position['format']}, and cannot change its format")
                 self._header = position["header"]
             elif self._destination.begun:
                 with self._destination.path.open("rb") as file:
-                    self._header = file.readline(1 << 20) if self._format in _DELIMITERS else b""
+                    self._header = file.readline(MAX_RECORD_BYTES) if self._format in _DELIMITERS else b""
 
     def _choose_destination(self, position: dict[str, Any] | None) -> Destination:
         if self.url == STANDARD_STREAM:
@@ -205,7 +204,7 @@ def _resolved(url: str) -> Path:
 
 def _steps(rows: Table) -> Iterator[Table]:
     columns = {name: rows[name] for name in rows.names}
-    cells = sum(column.shape[1] if getattr(column, "ndim", 1) == 2 else 4 for column in columns.values())
+    cells = sum(column.shape[1] if getattr(column, "ndim", 1) == 2 else _CELL_WEIGHT for column in columns.values())
     step = _STEP_CELLS // max(cells, 1) + 1
     for start in range(0, len(rows), step):
         part = {name: column[start : start + step] for name, column in columns.items()}

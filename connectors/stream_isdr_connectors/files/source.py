@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import closing
+from stat import S_ISREG
 from typing import Any
 
 from stream_isdr.config import Config
@@ -13,8 +14,8 @@ from stream_isdr.table import Table
 from stream_isdr_connectors.files.reader import FileReader, is_parquet, open_reader
 from stream_isdr_connectors.files.rotation import Position, Rotation, inode_of, is_of_text
 from stream_isdr_connectors.files.timestamps import TimeParts
-from stream_isdr_connectors.formats.named import NamedFields
-from stream_isdr_connectors.formats.settings import InputSettings
+from stream_isdr_connectors.formats.expected import ExpectedInput
+from stream_isdr_connectors.formats.numeric_times import NumericTimes
 from stream_isdr_connectors.formats.spelling import FileSpelling
 
 _log = logging.getLogger(__name__)
@@ -36,9 +37,9 @@ class FileSource(Source):
 
     def __init__(self, url: str, config: Config) -> None:
         super().__init__(url, config)
-        self._settings = config.section("input", InputSettings)
-        self._named = NamedFields(config, self.saved_reading)
-        self._spelling = FileSpelling(self._settings, config, self.saved_reading, self._look_ahead)
+        self._expected = ExpectedInput(config, self.saved_reading)
+        self._spelling = FileSpelling(self._expected, self._look_ahead)
+        self._numeric_times = NumericTimes(self._expected)
         self._reader: FileReader | None = None
         self._waiting: list[tuple[str, Position | None]] = []  # the files to read after the present one
         self._passed: list[Position] = []
@@ -46,27 +47,21 @@ class FileSource(Source):
 
     def open(self, position: Any = None) -> None:
         self._waiting, self._passed = [(self.url, position)], list((position or {}).get("passed", ()))
-        if self.url != STANDARD_STREAM:
-            path = local_path(self.url)
-            try:
-                path.stat()
-            except OSError as error:
-                raise ConnectorError(f"cannot read {self.url}: {error.strerror}") from None
-            if (
-                regular_file(self.url, 0)
-                and not is_parquet(self.url, self._settings)
-                and (not position or is_of_text(position))
-            ):
-                *rotated, (_, start) = Rotation(
-                    path.resolve(), self._settings, position, self.earlier_positions
-                ).files_to_read()
-                self._waiting = [*((str(file), place) for file, place in rotated), (self.url, start)]
-                if start and start is not position:
-                    _log.info(
-                        "%s begins as a file that was read under another name, so it goes on from there", self.url
-                    )
-                    self._pass(start)
+        try:
+            is_file = self.url != STANDARD_STREAM and S_ISREG(local_path(self.url).stat().st_mode)
+        except OSError as error:
+            raise ConnectorError(f"cannot read {self.url}: {error.strerror}") from None
+        if is_file and not is_parquet(self.url, self._expected.settings) and (not position or is_of_text(position)):
+            self._follow_rotation(position)
         self._open_next()
+
+    def _follow_rotation(self, position: Position | None) -> None:
+        rotation = Rotation(local_path(self.url).resolve(), self._expected.settings, position, self.earlier_positions)
+        *rotated, (_, start) = rotation.files_to_read()
+        self._waiting = [*((str(file), place) for file, place in rotated), (self.url, start)]
+        if start and start is not position:
+            _log.info("%s begins as a file that was read under another name, so it goes on from there", self.url)
+            self._pass(start)
 
     def _open_next(self) -> None:
         self._file, position = self._waiting.pop(0)
@@ -74,11 +69,12 @@ class FileSource(Source):
         # Once its writer has begun the new file, a rotated one is whole.
         whole = any(_has_content(url) for url, _ in self._waiting)
         resumable = bool(self.config.state) and not whole
-        self._reader = open_reader(self._file, self._named, position and position["reader"], resumable)
+        self._reader = open_reader(self._file, self._expected, position and position["reader"], resumable=resumable)
         parts = position and position.get("time_parts", {})
         self._time_parts = None if parts is None else TimeParts(parts)
         if position:
             self._spelling.restore(position["spelling"])
+            self._numeric_times.forms |= position.get("numeric_times", {})
 
     def _pass(self, position: Position) -> None:
         self._passed = [*self._passed, position | {"passed": []}][-_REMEMBERED_FILES:]
@@ -94,21 +90,21 @@ class FileSource(Source):
         batch = self._reader.read()
         if batch is None:
             return []
-        batch.table = self._spelling.apply(batch)
-        if self._reader.is_table and len(batch.table) and self.saved_reading.version > 1:
+        batch.table = self._numeric_times.in_file(self._spelling.apply(batch))
+        if self._reader.is_table and len(batch.table) and not self.saved_reading.is_legacy:
             batch.table = self._with_timestamp(batch.table)
         return [batch]
 
     def _with_timestamp(self, table: Table) -> Table:
         if self._time_parts is None:
             self._time_parts = TimeParts.find(table)
-            for name in self._time_parts.names_of_whole(self._named):
+            for name in self._time_parts.names_of_whole(self._expected):
                 _log.info("%s are read as one time, %r", ", ".join(map(repr, self._time_parts.columns.values())), name)
-        return self._time_parts.join(table, self._named)
+        return self._time_parts.join(table, self._expected)
 
     def _look_ahead(self) -> Iterator[Table]:
         if self.position() is not None:
-            with closing(open_reader(self._file, self._named, announce=False)) as reader:
+            with closing(open_reader(self._file, self._expected, announce=False)) as reader:
                 while not reader.exhausted:
                     if batch := reader.read():
                         yield batch.table
@@ -120,6 +116,7 @@ class FileSource(Source):
         return place and {
             "reader": place,
             "spelling": self._spelling.state(),
+            "numeric_times": dict(self._numeric_times.forms),
             "time_parts": self._time_parts and self._time_parts.columns,
             "inode": self._inode,
             "passed": self._passed,

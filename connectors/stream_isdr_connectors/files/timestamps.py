@@ -9,21 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from stream_isdr.fields.times import as_time, named_like_time
+from stream_isdr.fields.times import as_time
 from stream_isdr.fields.values import as_category, as_number, as_numbers, map_cells, name_key, name_words
 from stream_isdr.table import Column, Table, as_list
 from stream_isdr_connectors.formats.cells import text_column
+from stream_isdr_connectors.formats.expected import ExpectedInput
 from stream_isdr_connectors.formats.local import CENTURY_PIVOT, clock_reading
-from stream_isdr_connectors.formats.named import NamedFields
+from stream_isdr_connectors.formats.settings import DAY_SECONDS
 
 TIMESTAMP = "timestamp"
 
 _SAMPLE_ROWS = 200
 _AGREEING = 0.9  # the share of a column's cells that must suit its part
-_DAY = 86_400
 _EPOCH = date(1970, 1, 1).toordinal()
-_DATE = re.compile(r"\d{4}-\d\d-\d\d(?=$|[ T]00:00(:00(\.0+)?)?$)|(19|20)\d{6}$")
-_DATE_NAMES = frozenset({"yyyymmdd", "datum"})
+_DATE = re.compile(r"\d{4}-\d\d-\d\d(?=$|[ T]00:00(:00(\.0+)?)?$)")
 _CLOCK_WORDS = frozenset(
     {"time", "zeit", "uhrzeit", "heure", "hora", "ora", "tijd", "tid", "hhmm", "hhmmss", "hour", "utc"}
 )
@@ -52,12 +51,7 @@ class TimeParts:
         """No parts if the table has no date in pieces, or has a whole time already."""
         sample = table.head(_SAMPLE_ROWS)
         cells = {name: [cell for cell in as_list(sample[name]) if as_category(cell)] for name in table.names}
-        days = [
-            name
-            for name in cells
-            if _mostly(_is_date, cells[name])
-            and (named_like_time(name) or name_key(name) in _DATE_NAMES or _is_iso(cells[name][0]))
-        ]
+        days = [name for name in cells if _mostly(_is_date, cells[name])]
         whole = (name for name in cells if name not in days and _mostly(_is_iso, cells[name]))
         if any(whole) or TIMESTAMP in (name_key(name) for name in cells if name not in days):
             return cls({})
@@ -72,18 +66,18 @@ class TimeParts:
         columns = dates[0] | {part: numbered[part] for part in _SECONDS if part in numbered} if dates else {}
         return cls(columns if len(columns) > 1 else {})
 
-    def names_of_whole(self, named: NamedFields) -> list[str]:
+    def names_of_whole(self, expected: ExpectedInput) -> list[str]:
         """Empty if the date is to be left out, since that would bring it back in."""
         parts = list(self.columns.values())
-        asked = [name for name in parts if named.is_time(name)]
-        return asked or ([TIMESTAMP] if parts and not named.is_ignored(parts[0]) else [])
+        asked = [name for name in parts if expected.is_time(name)]
+        return asked or ([TIMESTAMP] if parts and not expected.is_ignored(parts[0]) else [])
 
-    def join(self, table: Table, named: NamedFields) -> Table:
-        parts, wholes = list(self.columns.values()), self.names_of_whole(named)
+    def join(self, table: Table, expected: ExpectedInput) -> Table:
+        parts, wholes = list(self.columns.values()), self.names_of_whole(expected)
         if not wholes or not set(parts) <= set(table.names):
             return table
         columns = dict.fromkeys(wholes, self._moments(table))
-        kept = (name for name in table.names if name not in columns and (name not in parts or name in named))
+        kept = (name for name in table.names if name not in columns and (name not in parts or expected.is_named(name)))
         return Table(columns | {name: table[name] for name in kept}, len(table))
 
     def _moments(self, table: Table) -> Column:
@@ -93,7 +87,7 @@ class TimeParts:
         for part, values in numbers.items():
             numbers[part] = np.where((values >= _NUMBERED[part][1]) & (values <= _NUMBERED[part][2]), values, np.nan)
         days = map_cells(_day_number, columns["date"], np.float64) if "date" in columns else _day_numbers(numbers)
-        seconds = days * _DAY + sum(numbers[part] * size for part, size in _SECONDS.items() if part in numbers)
+        seconds = days * DAY_SECONDS + sum(numbers[part] * size for part, size in _SECONDS.items() if part in numbers)
         zones: Any = ""
         if "clock" in columns:
             clocks = map_cells(lambda cell: clock_reading(str(cell)) or (math.nan, ""), columns["clock"]).tolist()

@@ -24,10 +24,10 @@ def sheet_as_csv(file: io.BufferedIOBase, name: str, sheet: str | None) -> Itera
         import python_calamine as calamine
     except ImportError:
         raise ConfigError(f"{name} looks like a workbook: to read it, install stream-isdr's `excel` extra") from None
-    content = io.BytesIO(file.read(MAX_DOCUMENT_BYTES + 1))
+    content = file.read(MAX_DOCUMENT_BYTES + 1)
     try:
         _check_size(content, name)
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content.getvalue()))
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         if sheet is not None and sheet not in book.sheet_names:
             raise ConfigError(f"--sheet: {name} has no sheet {sheet!r}; {suggest(sheet, book.sheet_names)}")
         visible = [item.name for item in book.sheets_metadata if item.visible == calamine.SheetVisibleEnum.Visible]
@@ -46,11 +46,10 @@ def sheet_as_csv(file: io.BufferedIOBase, name: str, sheet: str | None) -> Itera
         yield text.getvalue().encode()
 
 
-def _check_size(content: io.BytesIO, name: str) -> None:
-    if content.getbuffer().nbytes > MAX_DOCUMENT_BYTES or (
-        content.getvalue().startswith(WORKBOOK_STARTS[0])
-        and sum(part.file_size for part in zipfile.ZipFile(content).infolist()) > _MAX_UNZIPPED_BYTES
-    ):
+def _check_size(content: bytes, name: str) -> None:
+    is_whole_zip = content.startswith(WORKBOOK_STARTS[0]) and len(content) <= MAX_DOCUMENT_BYTES
+    parts = zipfile.ZipFile(io.BytesIO(content)).infolist() if is_whole_zip else []
+    if len(content) > MAX_DOCUMENT_BYTES or sum(part.file_size for part in parts) > _MAX_UNZIPPED_BYTES:
         raise DataError(
             f"{name} is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB for a workbook, "
             f"or {_MAX_UNZIPPED_BYTES >> 20:,} MiB unzipped: save the sheet as CSV"

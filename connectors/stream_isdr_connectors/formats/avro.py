@@ -1,8 +1,9 @@
 """Messages whose schema is in a registry, and is named by their first bytes or by a header."""
 
-import base64
 import io
 from decimal import Decimal
+from functools import lru_cache
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
@@ -12,12 +13,22 @@ import orjson
 from stream_isdr.contracts import SavedReading
 from stream_isdr.errors import ConfigError, ConnectorError
 from stream_isdr_connectors.formats.debezium import with_variable_decimals
-from stream_isdr_connectors.formats.records import SchemaName, UnreadableError, parse_json, schema_named, strict_parser
+from stream_isdr_connectors.formats.records import (
+    GUID_PATH,
+    SchemaName,
+    UnreadableError,
+    parse_json,
+    schema_named,
+    strict_parser,
+)
 from stream_isdr_connectors.formats.settings import MAX_RECORD_BYTES, TOO_LARGE
+from stream_isdr_connectors.security import basic_authorization
 
 _TIMEOUT_SECONDS = 5
 _MAX_SCHEMAS = 1_000
-_MAX_SCHEMA_BYTES = 16 << 20
+_MAX_SCHEMA_BYTES, _ERROR_BYTES = 16 << 20, 4096
+_BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_DENIED = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 _NOT_FOUND = (40401, 40402, 40403)  # the registry's own codes for a subject, a version and a schema
 _JSON = object()  # in place of a schema, for messages that hold JSON
 
@@ -54,9 +65,9 @@ class Registry:
         if not valid:
             raise ConfigError("input.registry: expected a URL such as http://localhost:8081")
         self.url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
-        login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
-        self._authorization = f"Basic {base64.b64encode(login.encode()).decode()}" if parts.username else None
-        self._schemas: dict[SchemaName, Any] = {}
+        user, password = unquote(parts.username or ""), unquote(parts.password or "")
+        self._authorization = user and basic_authorization(user, password)
+        self._schema = lru_cache(_MAX_SCHEMAS)(self._load)
         self._refused: dict[SchemaName, str] = {}
 
     def forget_refusals(self) -> None:
@@ -73,7 +84,7 @@ class Registry:
             body = io.BytesIO(text)
             try:
                 value = self._avro.schemaless_reader(body, schema)["value"]  # type: ignore[call-overload, index]
-                text = orjson.dumps(with_variable_decimals(value) if self._saved.version > 1 else value, _as_json)
+                text = orjson.dumps(value if self._saved.is_legacy else with_variable_decimals(value), _as_json)
             except Exception as error:  # fastavro raises many built-in errors on bad bytes
                 raise UnreadableError(f"not valid Avro for {name.label} ({type(error).__name__})") from None
             if body.read(1):
@@ -82,18 +93,13 @@ class Registry:
                 raise UnreadableError(TOO_LARGE)
         return parse_json(text, strict_parser(self._saved))
 
-    def _schema(self, name: SchemaName) -> Any:
-        if name in self._refused:
-            raise UnreadableError(self._refused[name])
-        if name not in self._schemas:
-            if len(self._schemas) >= _MAX_SCHEMAS:
-                del self._schemas[next(iter(self._schemas))]
+    def _load(self, name: SchemaName) -> Any:
+        if name not in self._refused:
             try:
-                self._schemas[name] = self._parse(self._fetch(name.path), {}, set())
+                return self._parse(self._fetch(name.path), {}, set())
             except UnreadableError as error:
                 self._refused[name] = f"{name.label}: {error}"
-                raise UnreadableError(self._refused[name]) from None
-        return self._schemas[name]
+        raise UnreadableError(self._refused[name])
 
     def _parse(self, answer: _Answer, named: dict[str, Any], fetched: set[str]) -> Any:
         if answer.schema_type == "JSON":
@@ -127,17 +133,19 @@ class Registry:
                     return msgspec.json.decode(response.read(_MAX_SCHEMA_BYTES), type=_Answer)
             except HTTPError as error:
                 with error:
-                    raise self._failure(error.code, error.read(4096)) from None
+                    raise self._failure(path, error.code, error.read(_ERROR_BYTES)) from None
         except (OSError, HTTPException, msgspec.DecodeError) as error:
             reason = getattr(error, "reason", error)
             raise RegistryUnavailable(f"the schema registry at {self.url} does not answer: {reason}") from None
 
-    def _failure(self, status: int, body: bytes) -> Exception:
-        if status == 404 and any(b"%d" % code in body for code in _NOT_FOUND):
+    def _failure(self, path: str, status: int, body: bytes) -> Exception:
+        # An older registry has no GUIDs at all, and any binary message may begin as one does.
+        is_unknown = path.startswith(GUID_PATH) or any(b"%d" % code in body for code in _NOT_FOUND)
+        if status == HTTPStatus.NOT_FOUND and is_unknown:
             return UnreadableError("the registry does not know it")
-        if status >= 500 or status in (408, 429):
+        if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _BUSY:
             return RegistryUnavailable(f"the schema registry at {self.url} answers with HTTP {status}")
-        remedy = "check the user and password in" if status in (401, 403) else "check"
+        remedy = "check the user and password in" if status in _DENIED else "check"
         return ConnectorError(f"the schema registry at {self.url} answers with HTTP {status}: {remedy} input.registry")
 
 

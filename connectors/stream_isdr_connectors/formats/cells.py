@@ -64,13 +64,12 @@ def replace_cells(table: Table, replacements: Mapping[str, Mapping[Any, Any]]) -
         for record in records:
             for name in record.keys() & replacements.keys():
                 record[name] = replacements[name].get(record[name], record[name])
-        return FlatRecords.of(records, table.names)
+        return FlatRecords.of_flat(records, table.names)
     columns = {}
     for name, cells in replacements.items():
         coded = table[name].dictionary_encode()
-        columns[name] = text_column([cells.get(cell, cell) for cell in coded.dictionary.to_pylist()]).take(
-            coded.indices
-        )
+        texts = [cells.get(cell, cell) for cell in coded.dictionary.to_pylist()]
+        columns[name] = text_column(texts).take(coded.indices)
     return with_columns(table, columns)
 
 
@@ -101,7 +100,7 @@ class Sentinels:
                 found = self.is_marked(cell) if type(cell) is str else cell in numbers and type(cell) is not bool
                 if found and name in names:
                     record[name] = None
-        return FlatRecords.of(records, table.names)
+        return FlatRecords.of_flat(records, table.names)
 
     def _blank_column(self, column: Column) -> Column:
         if isinstance(column, list):
@@ -111,16 +110,12 @@ class Sentinels:
 
         if not (is_text(column) or pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
             return column
-        matches = (
-            np.isin(as_numbers(column), list(self._markers.numbers))
-            if self._markers.numbers
-            else np.zeros(len(column), bool)
-        )
-        bitmap = pa.py_buffer(np.packbits(matches, bitorder="little"))
+        numbers = list(self._markers.numbers)
+        matches = np.isin(as_numbers(column), numbers) if numbers else np.zeros(len(column), bool)
+        bitmap = pa.py_buffer(np.packbits(matches, bitorder="little"))  # `pyarrow.array` would import pandas
         found = pa.Array.from_buffers(pa.bool_(), len(column), [None, bitmap])
         if is_text(column):
             found = pc.and_not(found, pc.utf8_is_alpha(column))  # "true" reads as 1
-            found = pc.or_(
-                found, pc.is_in(column, text_column([str(marker).strip() for marker in self._markers.declared]))
-            )
+            words = text_column([str(marker).strip() for marker in self._markers.declared])
+            found = pc.or_(found, pc.is_in(column, words))
         return pc.if_else(found, pa.nulls(len(column), column.type), column)

@@ -1,13 +1,13 @@
 """The records inside a parsed message: plain JSON, Telegraf, SenML, Debezium and Kafka Connect."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
 
-from stream_isdr.contracts import SavedReading
 from stream_isdr.fields.times import as_time
 from stream_isdr_connectors.formats import debezium
+from stream_isdr_connectors.formats.expected import ExpectedInput
 from stream_isdr_connectors.formats.records import (
     Flat,
     Reading,
@@ -17,13 +17,7 @@ from stream_isdr_connectors.formats.records import (
     strict_parser,
 )
 from stream_isdr_connectors.formats.senml import SenmlPacks, is_senml
-from stream_isdr_connectors.formats.settings import (
-    MAX_RECORD_BYTES,
-    MAX_RECORDS_IN_MESSAGE,
-    TOO_LARGE,
-    TOO_MANY,
-    InputSettings,
-)
+from stream_isdr_connectors.formats.settings import MAX_RECORD_BYTES, MAX_RECORDS_IN_MESSAGE, TOO_LARGE, TOO_MANY
 
 # Every envelope has all the names of one of these.
 _MARKS = (
@@ -43,10 +37,10 @@ _as_time = lru_cache(64)(as_time)  # the metrics of one collection share their t
 class Envelopes:
     """Recognises each message by its own shape, unless `input.format` names the one to expect."""
 
-    def __init__(self, settings: InputSettings, patterns: Iterable[str], saved: SavedReading) -> None:
-        self._form = settings.format if settings.format in ("telegraf", "senml", "debezium") else None
-        self._records_path = settings.records
-        self._saved, self._senml = saved, SenmlPacks(patterns, saved).read
+    def __init__(self, expected: ExpectedInput) -> None:
+        form, self._records_path = expected.settings.format, expected.settings.records
+        self._form = form if form in ("telegraf", "senml", "debezium") else None
+        self._saved, self._senml = expected.saved, SenmlPacks(expected).read
 
     def are_plain(self, names: Collection[str]) -> bool:
         """Whether objects with only these names are records as they stand."""
@@ -78,11 +72,8 @@ class Envelopes:
                 if item["payload"] is None:
                     return []
                 if type(item["payload"]) is dict:
-                    current = self._saved.version > 1
-                    payload = debezium.with_decimals(item["payload"], item["schema"], exact=current)
-                    return self._object(
-                        debezium.with_variable_decimals(payload) if current else payload, key, time, inner=True
-                    )
+                    payload = debezium.with_decimals(item["payload"], item["schema"], exact=not self._saved.is_legacy)
+                    return self._object(self._with_variable_decimals(payload), key, time, inner=True)
             if _is_telegraf(item) and self._form != "debezium":
                 return [telegraf_reading(item, time)]
             metrics = item.get("metrics")
@@ -102,7 +93,10 @@ class Envelopes:
             row = parse_json(row.encode(), strict_parser(self._saved))
         if type(row) is not dict:
             raise UnreadableError("Debezium: the change has no row in `after`")
-        return flat_record(debezium.with_variable_decimals(row) if self._saved.version > 1 else row)
+        return flat_record(self._with_variable_decimals(row))
+
+    def _with_variable_decimals(self, row: Flat) -> Flat:
+        return row if self._saved.is_legacy else debezium.with_variable_decimals(row)
 
 
 def _objects(items: list[Any], kind: str) -> list[dict[str, Any]]:

@@ -9,9 +9,10 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from stream_isdr.config import Config
 from stream_isdr.fields.values import plain
 from stream_isdr.table import Column, Table, as_list
+
+_CLOSING_BRACKET = ord("]")
 
 
 def _as_json(value: Any) -> Any:
@@ -23,10 +24,10 @@ def _as_json(value: Any) -> Any:
 _ENCODER = msgspec.json.Encoder(enc_hook=_as_json, decimal_format="number")
 
 
-def render_messages(rows: Table, config: Config) -> list[bytes]:
+def render_messages(rows: Table) -> list[bytes]:
     """A JSON object for each row. NaN is null, and a 2-D column is a list in each row.
 
-    >>> render_messages(Table({"bits": np.array([[1, 5], [2, 6]]), "key": ["a", None]}), Config())
+    >>> render_messages(Table({"bits": np.array([[1, 5], [2, 6]]), "key": ["a", None]}))
     [b'{"bits":[1,5],"key":"a"}', b'{"bits":[2,6],"key":null}']
     """
     return list(map(b"".join, _pieces(rows, b"}")))
@@ -59,7 +60,7 @@ def json_cells(column: Column) -> list[bytes]:
             return text[1:-1].split(b",")
         cells, start = [], 1
         for _ in range(len(column)):
-            end = text.index(93, start) + 1  # the closing bracket
+            end = text.index(_CLOSING_BRACKET, start) + 1
             cells.append(text[start:end])
             start = end + 1
         for row in np.flatnonzero(null_rows(column)):

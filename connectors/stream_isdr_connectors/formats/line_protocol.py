@@ -5,21 +5,24 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from stream_isdr.fields.times import as_time
 from stream_isdr_connectors.formats.envelopes import telegraf_reading
 from stream_isdr_connectors.formats.records import Flat, FlatRecords, Reading, UnreadableError
-from stream_isdr_connectors.formats.settings import MAX_FIELDS, MAX_NAME_LENGTH, MAX_RECORDS_IN_MESSAGE, TOO_MANY
-
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_TRUTH = dict.fromkeys(("t", "T", "true", "True", "TRUE"), True) | dict.fromkeys(
-    ("f", "F", "false", "False", "FALSE"), False
+from stream_isdr_connectors.formats.settings import (
+    MAX_FIELDS,
+    MAX_NAME_LENGTH,
+    MAX_RECORDS_IN_MESSAGE,
+    PER_SECOND,
+    TOO_MANY,
 )
+
+_TRUTH = {word: word[0] in "tT" for word in ("t", "T", "true", "True", "TRUE", "f", "F", "false", "False", "FALSE")}
 _INTEGERS = {"i": range(-(2**63), 2**63), "u": range(2**64)}
-_TIMESTAMP_DIGITS = 19
+_TIMESTAMP_DIGITS, _WHOLE_DIGITS = 19, 18
 _QUICK_BYTES = 4096  # a longer line might pass a limit, which only the full parser checks
 
 _NAME = r"(?:\\[ ,=]|[^ ,=\n])++"
@@ -43,6 +46,13 @@ _PLAIN_POINT = re.compile(rb"(%b) (%b(?:,%b)*+) ([0-9]{1,19})\n?" % (_PLAIN_HEAD
 _PLAIN_VALUES = re.compile(rb"(?:,%b)*+" % _PLAIN_VALUE)
 _ALL_BUT = {kept: bytes(range(256)).translate(None, kept + b"\n") for kept in (b" ", b",")}
 _POINT_START = re.compile(rb'(?:\s|#.*)*+(?![{\["])(?:\\[ ,]|[^ ,=\n])++(?:,(?:\\ |[^ \n])++)? ++(?:\\ |[^ \n])+?=')
+
+
+class _PlainSeries(NamedTuple):
+    opening: bytes  # the JSON before the name of a point's first field
+    separator: bytes  # and before those of the others
+    shared: Flat  # the measurement's name and the tags
+    key: bytes | None
 
 
 def looks_like_points(text: bytes) -> bool:
@@ -90,27 +100,26 @@ def read_alike_points(
         return None
     heads, _, timestamps = parts
     series: dict[bytes, Any] = {head: _PLAIN_HEAD.fullmatch(head) and _plain_series(head) for head in set(heads)}
-    if not all(series.values()) or len({(found[0], *found[2]) for found in series.values()}) > 1:
+    if not all(series.values()) or len({(found.opening, *found.shared) for found in series.values()}) > 1:
         return None
     if not all(timestamp.isdigit() and len(timestamp) <= _TIMESTAMP_DIGITS for timestamp in set(timestamps)):
         return None
-    shared, columns = series[heads[0]][2], {}
+    shared, columns = series[heads[0]].shared, {}
     for column in cells:
         name = column[0].partition(b"=")[0]
         text, start = b"," + b",".join(column), b"," + name + b"="
         values = text.replace(start, b",")
         if len(text) - len(values) != len(column) * (len(start) - 1) or not _PLAIN_VALUES.fullmatch(values):
             return None
+        listed = (values + b",").replace(b"i,", b",")[1:-1]
         try:
-            columns[f"{shared['name']}.{name.decode()}"] = orjson.loads(
-                b"[%b]" % (values + b",").replace(b"i,", b",")[1:-1]
-            )
+            columns[f"{shared['name']}.{name.decode()}"] = orjson.loads(b"[%b]" % listed)
         except orjson.JSONDecodeError:  # leading zeros
             return None
     rows = list(map(series.__getitem__, heads))
-    columns |= {name: [row[2][name] for row in rows] for name in shared}
+    columns |= {name: [row.shared[name] for row in rows] for name in shared}
     columns["timestamp"] = times = list(map(_seconds, timestamps, repeat(precision)))
-    return FlatRecords(columns), [row[3] for row in rows], times
+    return FlatRecords(columns), [row.key for row in rows], times
 
 
 def _split_alike(lines: list[bytes], separator: bytes) -> list[list[bytes]] | None:
@@ -142,13 +151,12 @@ def _plain_point(line: bytes, precision: str | None) -> Reading | None:
 
 
 @lru_cache(1 << 14)
-def _plain_series(head: bytes) -> tuple[bytes, bytes, Flat, bytes | None] | None:
-    """The JSON before the first field's name and before the others', the fields that its points share, and its key."""
+def _plain_series(head: bytes) -> _PlainSeries | None:
     name, tags, end = _series(head.decode(), 0)
     if end < len(head) or 2 * len(name) > MAX_NAME_LENGTH or '"' in name or "=" in name:
         return None
     shared, key, _ = telegraf_reading({"fields": {}, "name": name, "tags": tags}, math.nan)
-    return f'{{"{name}.'.encode(), f',"{name}.'.encode(), shared, key
+    return _PlainSeries(f'{{"{name}.'.encode(), f',"{name}.'.encode(), shared, key)
 
 
 def _series(text: str, position: int) -> tuple[str, dict[str, str], int]:
@@ -192,7 +200,7 @@ def _unescaped(text: str, escape: re.Pattern[str] = _ESCAPE_IN_NAME) -> str:
 def _value(text: str) -> float | bool:
     if _FLOAT.fullmatch(text):
         # Telegraf's JSON, too, has no point in a whole float.
-        if len(text) <= 18 and text.lstrip("-").isdigit():
+        if len(text) <= _WHOLE_DIGITS and text.lstrip("-").isdigit():
             return int(text)
         if math.isfinite(number := float(text)):
             return number
@@ -205,5 +213,5 @@ def _value(text: str) -> float | bool:
 
 @lru_cache(64)  # the points of one collection share their time
 def _seconds(timestamp: str | bytes, precision: str | None) -> float:
-    seconds = int(timestamp) / _PER_SECOND[precision] if precision else as_time(int(timestamp))
+    seconds = int(timestamp) / PER_SECOND[precision] if precision else as_time(int(timestamp))
     return int(seconds) if seconds.is_integer() else seconds

@@ -1,6 +1,5 @@
 """Messages to batches of records."""
 
-import codecs
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -21,7 +20,9 @@ from stream_isdr.table import Column, Table, take
 from stream_isdr_connectors.formats.avro import Registry
 from stream_isdr_connectors.formats.debezium import is_wrapped
 from stream_isdr_connectors.formats.envelopes import Envelopes
+from stream_isdr_connectors.formats.expected import ExpectedInput
 from stream_isdr_connectors.formats.line_protocol import looks_like_points, read_alike_points, read_points
+from stream_isdr_connectors.formats.numeric_times import NumericTimes
 from stream_isdr_connectors.formats.records import (
     JSON_ERRORS,
     FlatRecords,
@@ -32,12 +33,7 @@ from stream_isdr_connectors.formats.records import (
     schema_named,
     strict_parser,
 )
-from stream_isdr_connectors.formats.settings import (
-    MAX_RECORD_BYTES,
-    TOO_LARGE,
-    FileFormat,
-    InputSettings,
-)
+from stream_isdr_connectors.formats.settings import MAX_RECORD_BYTES, TOO_LARGE, FileFormat
 from stream_isdr_connectors.formats.spelling import MessageSpelling
 
 Headers = Sequence[tuple[str, bytes | None]] | None
@@ -59,18 +55,16 @@ class PayloadReader:
     """
 
     def __init__(self, config: Config, saved: SavedReading | None = None, bare_words: bool = False) -> None:
-        self._saved = saved = saved or SavedReading()
-        self._settings = settings = config.section("input", InputSettings)
+        expected = ExpectedInput(config, saved or SavedReading())
+        self._saved, self._settings = saved, settings = expected.saved, expected.settings
         if settings.format in get_args(FileFormat):
-            raise ConfigError(
-                f"input.format: {settings.format} is for files; messages hold JSON, Avro or line protocol"
-            )
-        self._envelopes = Envelopes(settings, config.fields, saved)
-        self._spelling = MessageSpelling(settings, config, saved)
+            raise ConfigError(f"input.format: {settings.format} is for files, and messages are JSON, Avro or influx")
+        self._envelopes, self._spelling = Envelopes(expected), MessageSpelling(expected)
+        self._numeric_times = NumericTimes(expected)
         self._registry = Registry(settings.registry, saved) if settings.registry else None
         self.wants_headers = self._registry is not None
         self._bare_words = bare_words and not settings.format
-        self._transcodes = codecs.lookup(settings.encoding).name != "utf-8"
+        self._transcodes = not settings.is_utf8
 
     def read(
         self,
@@ -84,11 +78,11 @@ class PayloadReader:
         """Every argument but `partition` has an item per message. Raises `RegistryUnavailable` during an outage."""
         if self._registry:
             self._registry.forget_refusals()
-        if message_keys and self._saved.version > 1:
+        if message_keys and not self._saved.is_legacy:
             message_keys = self._plain_keys(message_keys, _header_values(headers, _KEY_SCHEMA))
         batch = self.unpack(payloads, place, message_keys, message_times, _header_values(headers, _VALUE_SCHEMA))
         batch.partition = partition
-        batch.table = self._spelling.apply(batch.table)
+        batch.table = self._numeric_times.in_messages(self._spelling.apply(batch.table))
         return batch
 
     def unpack(
@@ -154,7 +148,7 @@ class PayloadReader:
         records, found_keys, found_times = (list(map(itemgetter(part), readings)) for part in range(3))
         rows, moments = np.array(sources, np.intp), np.array(found_times, np.float64)
         return Batch(
-            FlatRecords.of(records, dict.fromkeys(chain.from_iterable(records))),
+            FlatRecords.of_flat(records),
             {name: take(column, rows) for name, column in place.items()},
             rejects,
             skipped,

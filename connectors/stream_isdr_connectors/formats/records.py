@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
@@ -19,12 +19,14 @@ from stream_isdr_connectors.formats.settings import MAX_DEPTH, MAX_FIELDS, MAX_N
 Flat = dict[str, Any]
 Reading = tuple[Flat, bytes | None, float]  # a record, its series, and its time in epoch seconds or NaN
 JSON_ERRORS = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
+GUID_PATH = "/schemas/guids/"
 
 # Python and microcontrollers write these words, which JSON lacks. Strings are matched only to pass over them.
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|[-+]?\b(?:infinity|inf|nan)\b', re.IGNORECASE | re.DOTALL)
 _NESTED = frozenset({dict, list})
 _EXACT = msgspec.json.Decoder().decode
 _REMEMBERED_NAMES = 100
+_ID_BYTES, _GUID_BYTES = 5, 17  # with the byte before them
 _TOO_MANY_FIELDS = (
     f"the record has more than the limit of {MAX_FIELDS:,} fields; name any list of records with input.records"
 )
@@ -48,12 +50,6 @@ class UnreadableError(Exception):
 class FlatRecords(Table):
     """A table of JSON's own values that are known to be flat, so that they need no second check."""
 
-    @classmethod
-    def of(cls, records: list[Flat], names: Iterable[str]) -> "FlatRecords":
-        table = cls({}, len(records))
-        table._records, table.names = records, list(names)
-        return table
-
 
 class SchemaName(NamedTuple):
     label: str
@@ -63,11 +59,11 @@ class SchemaName(NamedTuple):
 
 def schema_named(data: bytes) -> SchemaName | None:
     """The schema that a message or a header begins with: a zero byte and an id, or a one and a GUID."""
-    if len(data) >= 5 and data[0] == 0 and (number := int.from_bytes(data[1:5])):
-        return SchemaName(f"schema id {number}", f"/schemas/ids/{number}", 5)
-    if len(data) >= 17 and data[0] == 1:
-        guid = UUID(bytes=data[1:17])
-        return SchemaName(f"schema GUID {guid}", f"/schemas/guids/{guid}", 17)
+    if len(data) >= _ID_BYTES and data[0] == 0 and (number := int.from_bytes(data[1:_ID_BYTES], signed=True)) > 0:
+        return SchemaName(f"schema id {number}", f"/schemas/ids/{number}", _ID_BYTES)
+    if len(data) >= _GUID_BYTES and data[0] == 1:
+        guid = UUID(bytes=data[1:_GUID_BYTES])
+        return SchemaName(f"schema GUID {guid}", f"{GUID_PATH}{guid}", _GUID_BYTES)
     return None
 
 
@@ -78,7 +74,7 @@ def signature(data: bytes) -> str | None:
 
 def strict_parser(saved: SavedReading) -> Callable[[bytes], Any]:
     """The first release rounded integers of more than 64 bits, and its encoders go on seeing them so."""
-    return _EXACT if saved.version > 1 else orjson.loads
+    return orjson.loads if saved.is_legacy else _EXACT
 
 
 def parse_json(text: bytes, strict: Callable[[bytes], Any] = _EXACT) -> Any:
@@ -97,12 +93,25 @@ def parse_json(text: bytes, strict: Callable[[bytes], Any] = _EXACT) -> Any:
         problem = f"not JSON: it looks like schema-registry Avro ({schema.label}); {NAME_REGISTRY}"
     elif kind := signature(text):
         problem = f"not JSON: it looks like {kind}"
-    else:
-        try:
-            text.decode()
-        except UnicodeDecodeError:
-            problem = f"not JSON, nor UTF-8 text; if it is Avro, {NAME_REGISTRY}; if it is text, {NAME_ENCODING}"
+    elif not is_utf8(text):
+        problem = f"not JSON, nor UTF-8 text; if it is Avro, {NAME_REGISTRY}; if it is text, {NAME_ENCODING}"
     raise UnreadableError(problem)
+
+
+def is_json(text: bytes) -> bool:
+    try:
+        parse_json(text)
+    except UnreadableError:
+        return False
+    return True
+
+
+def is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def flat_record(nested: dict[str, Any]) -> Flat:
@@ -138,7 +147,7 @@ def flat_table(objects: list[dict[str, Any]], names: Collection[str]) -> FlatRec
     try:
         if _NESTED.isdisjoint(map(type, chain.from_iterable(map(dict.values, objects)))):
             as_they_are = len(names) <= MAX_FIELDS and _paths("", tuple(names)) == list(names)
-            return FlatRecords.of(objects, names) if as_they_are else None
+            return FlatRecords.of_flat(objects, names) if as_they_are else None
         columns: dict[str, list[Any]] = {}
         _add_columns(columns, objects, "", 1)
     except (UnreadableError, LookupError):

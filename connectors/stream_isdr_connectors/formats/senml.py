@@ -2,11 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
-from stream_isdr.contracts import SavedReading
 from stream_isdr.fields.values import as_number, name_matches
+from stream_isdr_connectors.formats.expected import ExpectedInput
 from stream_isdr_connectors.formats.records import Reading, UnreadableError, flat_record
 from stream_isdr_connectors.formats.settings import MAX_NAME_LENGTH
 
@@ -14,6 +14,7 @@ _BASES = frozenset({"bn", "bt", "bu", "bv", "bs", "bver"})
 _VALUES = frozenset({"v", "vs", "vb", "vd", "vlo", "s"})
 _BASE_VALUES = frozenset({"bv", "bs"})
 _LABELS = _BASES | _VALUES | {"n", "u", "t", "ut"}
+_ANY = "any"
 _RELATIVE_BELOW = 2**28  # seconds; section 4.5.3
 _OBJECT_PATH = re.compile(r"/|\d{1,5}/")  # LwM2M names a resource within its device, and not the device
 
@@ -30,11 +31,17 @@ def is_senml(pack: list[Any]) -> bool:
 
 
 class SenmlPacks:
-    """`patterns` are the declared fields. All readings whose names match `*/temp` share a field `any/temp`."""
+    """All readings whose names match a declared field such as `*/temp` share a field `any/temp`."""
 
-    def __init__(self, patterns: Iterable[str], saved: SavedReading) -> None:
-        self._fields = {pattern: pattern.replace("*", "any") for pattern in patterns}
-        self._saved = saved
+    def __init__(self, expected: ExpectedInput) -> None:
+        self._expected = expected
+
+    @cached_property
+    def _fields(self) -> dict[str, str]:
+        """By pattern. A saved encoder has only the fields' names."""
+        declared = {pattern: pattern.replace("*", _ANY) for pattern in self._expected.config.fields}
+        saved = (name for name in self._expected.saved.fields if _ANY in name and name not in declared.values())
+        return declared | {name.replace(_ANY, "*"): name for name in saved}
 
     def read(self, pack: list[dict[str, Any]], key: bytes | None, sent: float) -> list[Reading]:
         readings = []
@@ -57,7 +64,7 @@ class SenmlPacks:
         parts = base.get("bn", ""), item.get("n", "")
         if not all(type(part) is str for part in parts) or sum(map(len, parts)) > MAX_NAME_LENGTH:
             raise UnreadableError(f"SenML: a name must be text of at most {MAX_NAME_LENGTH} characters")
-        name, current = "".join(parts), self._saved.version > 1
+        name, current = "".join(parts), not self._expected.saved.is_legacy
         time = _plus(base.get("bt", 0), item.get("t", 0))
         if time < _RELATIVE_BELOW:
             time += sent

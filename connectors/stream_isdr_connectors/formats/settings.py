@@ -1,5 +1,6 @@
 """The `[input]` and `[output]` tables, and the limits on what is read."""
 
+import codecs
 from typing import Literal
 
 import msgspec
@@ -20,6 +21,9 @@ TOO_MANY = f"the message has more than the limit of {MAX_RECORDS_IN_MESSAGE:,} r
 NAME_REGISTRY = "add --set input.registry=URL"
 NAME_ENCODING = "name its encoding with --encoding, such as cp1252 or utf-16"
 
+DAY_SECONDS = 86_400
+PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
 FileFormat = Literal["csv", "parquet", "arff", "prometheus"]
 MessageFormat = Literal["jsonl", "json", "avro", "influx", "telegraf", "senml", "debezium"]
 
@@ -38,12 +42,17 @@ class InputSettings(Settings):
     precision: Literal["s", "ms", "us", "ns"] | None = None  # of line protocol's timestamps
     missing: list[str | float] = msgspec.field(default_factory=list)
     date_order: Literal["day-first", "month-first", "year-first"] | None = None
+    numeric_times: Literal["spreadsheet", "digits", "plain"] | None = None
     records: str | None = None  # the dotted path of a list of records inside each JSON value
     registry: str | None = None
 
+    @property
+    def is_utf8(self) -> bool:
+        return codecs.lookup(self.encoding).name == "utf-8"
+
     def __post_init__(self) -> None:
         if self.delimiter in ("tab", r"\t"):
-            msgspec.structs.force_setattr(self, "delimiter", "\t")
+            self.delimiter = "\t"
         elif self.delimiter and (len(self.delimiter.encode()) > 1 or self.delimiter in '"\r\n\0'):
             raise ConfigError(f"--delimiter takes one ASCII character or 'tab', got {self.delimiter!r}")
         if self.header_line and self.header is False:

@@ -7,12 +7,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_isdr.config import Config
-from stream_isdr.contracts import Batch, SavedReading
+from stream_isdr.contracts import Batch
 from stream_isdr.errors import DataError
-from stream_isdr.fields.declared import DeclaredFields
-from stream_isdr.fields.kinds import Kind
-from stream_isdr.fields.values import as_category, as_number, name_matches, name_words
+from stream_isdr.fields.values import as_category
 from stream_isdr.table import Column, Table, as_list
 from stream_isdr_connectors.formats.cells import (
     Sentinels,
@@ -23,30 +20,22 @@ from stream_isdr_connectors.formats.cells import (
     text_bytes,
     with_columns,
 )
+from stream_isdr_connectors.formats.expected import ExpectedInput
 from stream_isdr_connectors.formats.local import Readings
 from stream_isdr_connectors.formats.records import FlatRecords
-from stream_isdr_connectors.formats.settings import MAX_FIELDS, InputSettings
+from stream_isdr_connectors.formats.settings import MAX_FIELDS
 from stream_isdr_connectors.formats.styles import DATE, NUMBER, OTHER, Style
 
 _log = logging.getLogger(__name__)
 
 _SAMPLE_CELLS = 200
 _UNREMARKABLE = bytes(byte for byte in range(128) if chr(byte).isalnum() or chr(byte) in "+-?/#!<>_")
-_SPREADSHEET_DAYS = (32874, 73051)  # the years 1990 to 2100
 
 
 class _Speller:
-    def __init__(self, settings: InputSettings, config: Config, saved: SavedReading) -> None:
-        self._settings, self._config, self._saved = settings, config, saved
-        self._sentinels = Sentinels(settings.missing, config.key_fields)
-        self._categories = DeclaredFields(config.fields).names(Kind.CATEGORY)
-
-    def _is_left_alone(self, name: str) -> bool:
-        config = self._config
-        # The first release did not follow a category's `input`.
-        categories = [path for path in self._categories if self._saved.version > 1 or path in config.fields]
-        names_or_unused = [*categories, *config.calibration.ignore, *config.key_fields]
-        return name_matches(name, names_or_unused) and not name_matches(name, filter(None, [config.time]))
+    def __init__(self, expected: ExpectedInput) -> None:
+        self._settings, self._is_verbatim = expected.settings, expected.is_verbatim
+        self._sentinels = Sentinels(expected.settings.missing, expected.config.key_fields)
 
     def _read(self, style: Style, cells: list[Any]) -> dict[str, Readings]:
         """Of the cells that may need rewriting."""
@@ -61,7 +50,7 @@ class MessageSpelling(_Speller):
     def apply(self, table: Table) -> Table:
         for style in Style.new(NUMBER, self._settings), Style.new(DATE, self._settings):
             if style.declared:
-                columns = distinct_cells(table, [name for name in table.names if not self._is_left_alone(name)])
+                columns = distinct_cells(table, [name for name in table.names if not self._is_verbatim(name)])
                 rewrites = {name: style.rewrites(self._read(style, cells)) for name, cells in columns.items()}
                 table = replace_cells(table, rewrites)
         return self._sentinels.blank(table)
@@ -73,10 +62,8 @@ class FileSpelling(_Speller):
     `look_ahead` gives the whole file again as it is written, or nothing for a pipe.
     """
 
-    def __init__(
-        self, settings: InputSettings, config: Config, saved: SavedReading, look_ahead: Callable[[], Iterator[Table]]
-    ) -> None:
-        super().__init__(settings, config, saved)
+    def __init__(self, expected: ExpectedInput, look_ahead: Callable[[], Iterator[Table]]) -> None:
+        super().__init__(expected)
         self._look_ahead = look_ahead
         self._styles: dict[str, Style] = {}
         self._names: set[str] = set()
@@ -119,17 +106,9 @@ class FileSpelling(_Speller):
         given = [cell for cell in cells if as_category(cell) is not None and not self._sentinels.is_marked(cell)]
         if not given:
             return
-        style = self._styles[name] = Style(OTHER) if self._is_left_alone(name) else Style.of(given, self._settings)
+        style = self._styles[name] = Style(OTHER) if self._is_verbatim(name) else Style.of(given, self._settings)
         if style.unit:
             _log.info("%r: reading numbers without their unit %r", name, style.unit)
-        low, high = _SPREADSHEET_DAYS
-        if {"date", "datetime", "timestamp"} & set(name_words(name)) and all(low < as_number(c) < high for c in given):
-            _log.warning(
-                "%r holds numbers such as %s, which are not read as dates: if they are a spreadsheet's day numbers, "
-                "format the column as dates and save it again",
-                name,
-                given[0],
-            )
 
     def _at_once(self, column: Column, style: Style, elsewhere: list[str]) -> Column | None:
         """Standard numbers and bare decimal commas need no work cell by cell. `None` for any other column.

@@ -16,6 +16,7 @@ from stream_isdr.pages.wording import counted
 from stream_isdr.table import Table
 from stream_isdr_connectors.formats import render_messages
 from stream_isdr_connectors.http.endpoint import Cause, Endpoint, HttpSettings, PostError
+from stream_isdr_connectors.outages import OutageLog
 
 _log = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ class BacklogSink(Sink):
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._failure: Exception | None = None
+        self._outages = OutageLog(self.url)
         self._has_answered, self._refused = False, 0
         self._failing_since: float | None = None
         self._stop_at: float | None = None
@@ -55,7 +57,7 @@ class BacklogSink(Sink):
         threading.Thread(target=self._deliver, name=self.section, daemon=True).start()
 
     def write(self, rows: Table, batch: Batch) -> None:
-        for event in render_messages(rows, self.config):
+        for event in render_messages(rows):
             # After a stop, the rest of this batch may pass the limit.
             self._wait(lambda: len(self._backlog) < self._settings.backlog)
             with self._changed:
@@ -144,9 +146,7 @@ class BacklogSink(Sink):
                 _log.error("%s to this event: %s", error, event.decode())
             self.problem = str(error)
         else:
-            if self._failing_since:
-                _log.warning("%s answers again", self.url)
-            self.problem = None
+            self.problem = self._outages.note(None)
         self._has_answered, self._failing_since = True, None
         with self._changed:
             for _ in events:
@@ -164,6 +164,4 @@ class BacklogSink(Sink):
         if error.cause is Cause.SETTINGS and not (self._has_answered or self._failing_since):
             token, password = self._endpoint.variables
             raise ConnectorError(f"{error}; check the address, [{self.section}], and {token} or {password}")
-        if str(error) != self.problem:
-            _log.warning("%s; events wait for it", error)
-        self.problem, self._failing_since = str(error), self._failing_since or time.monotonic()
+        self.problem, self._failing_since = self._outages.note(error), self._failing_since or time.monotonic()

@@ -3,32 +3,26 @@
 import os
 import re
 import ssl
-from base64 import b64encode
 from collections.abc import Mapping
 from enum import Enum
 from http import HTTPStatus
-from http.client import HTTPException
+from http.client import HTTPS_PORT, HTTPException
 from urllib import request
 from urllib.parse import quote, urlsplit
 
 import msgspec
 
 from stream_isdr.errors import ConfigError
-from stream_isdr.validation import Count, Seconds, Settings
+from stream_isdr.validation import Count, Seconds
+from stream_isdr_connectors.security import SecuritySettings, basic_authorization, expand
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _HEADER_NAME, _HEADER_VALUE = re.compile(r"[A-Za-z0-9_-]+"), re.compile(r"[ -~]*")
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 _URL_PUNCTUATION = "%/:?@!$&'()*+,;=[]"
 
 
-class HttpSettings(Settings):
-    username: str | None = None
+class HttpSettings(SecuritySettings):
     headers: dict[str, str] = msgspec.field(default_factory=dict)
-    tls: bool | None = None
-    ca_file: str | None = None
-    certificate_file: str | None = None
-    key_file: str | None = None
     timeout_seconds: Seconds = 10
     backlog: Count = 10_000
     give_up_seconds: Seconds = 300
@@ -61,11 +55,10 @@ class Endpoint:
     def __init__(self, url: str, section: str, settings: HttpSettings) -> None:
         self._section, self._settings = section, settings
         self.variables = token, password = f"ISDR_{section.upper()}_TOKEN", f"ISDR_{section.upper()}_PASSWORD"
+        url = expand(url, "the address")
         try:
-            parts = urlsplit(_expand(url, "the address"))
+            parts = urlsplit(url)
             host = parts.hostname if parts.port != 0 else None
-        except ConfigError:
-            raise
         except ValueError:
             host = None
         if not host or not re.fullmatch(r"[\w.:-]+", host) or not all(host.rstrip(".").split(".")):
@@ -81,10 +74,10 @@ class Endpoint:
 
     def _own_headers(self) -> dict[str, str]:
         section, settings, (token, password) = self._section, self._settings, self.variables
-        headers = {name.title(): _expand(value, f"{section}.headers") for name, value in settings.headers.items()}
+        headers = {name.title(): expand(value, f"{section}.headers") for name, value in settings.headers.items()}
         if settings.username:
-            secret = _expand(f"${{{password}}}", f"{section}.username")
-            headers["Authorization"] = f"Basic {b64encode(os.fsencode(f'{settings.username}:{secret}')).decode()}"
+            secret = expand(f"${{{password}}}", f"{section}.username")
+            headers["Authorization"] = basic_authorization(settings.username, secret)
         elif secret := os.environ.get(token, "").strip():
             headers.setdefault("Authorization", f"Bearer {secret}")
         for name, value in headers.items():
@@ -96,7 +89,7 @@ class Endpoint:
         """Credentials leave this machine in clear text only on request."""
         settings = self._settings
         exposed = not self._is_local and bool(settings.headers or "Authorization" in self._headers)
-        needs_tls = exposed or bool(settings.ca_file or settings.certificate_file) or port == 443
+        needs_tls = exposed or bool(settings.ca_file or settings.certificate_file) or port == HTTPS_PORT
         tls = needs_tls if settings.tls is None else settings.tls
         if given == "http" and tls:
             raise ConfigError(f"http:// is not encrypted: use https://, or set {self._section}.tls = false")
@@ -132,11 +125,3 @@ class Endpoint:
             usual = Cause.OUTAGE if status >= HTTPStatus.INTERNAL_SERVER_ERROR else Cause.SETTINGS
             message = f"{self.origin} answered {status}{_PHRASES.get(status, '')}"
             raise PostError(message, _CAUSES.get(status, usual), float(retry_after) if retry_after.isdecimal() else 0)
-
-
-def _expand(text: str, where: str) -> str:
-    """Put the environment's value in place of each `${NAME}`."""
-    for name in _VARIABLE.findall(text):
-        if not os.environ.get(name):
-            raise ConfigError(f"{where} needs the environment variable {name}, which is not set")
-    return _VARIABLE.sub(lambda found: os.environ[found[1]].strip("\r\n"), text)

@@ -2,9 +2,9 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from threading import Thread
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -15,15 +15,18 @@ from stream_isdr.errors import ConnectorError
 from stream_isdr_connectors.kafka.settings import KafkaSettings
 
 T = TypeVar("T")
+C = TypeVar("C", bound="Connection")
 Headers = Sequence[tuple[str, bytes]]
 
 REQUEST_SECONDS = 10.0
+QUIET_SECONDS = 0.2  # how long a poll waits when it can read nothing
+OFFSETS_SECONDS = 2  # for a group's committed offsets, which are asked for again and again
 BY_KEY = -1  # as a partition: the one that Java's default partitioner would choose
 BROKERS_DEFAULT = -1  # as a count of partitions or replicas
 
 _CLOSE_SECONDS = 3
 # The protocol's errors that no retry can mend. Every other one is waited out.
-_LASTING = {
+LASTING_ERRORS = {
     10: "MESSAGE_TOO_LARGE",
     12: "OFFSET_METADATA_TOO_LARGE",
     17: "INVALID_TOPIC_EXCEPTION",
@@ -99,7 +102,13 @@ class Replicas(NamedTuple):
     in_sync: Sequence[int]
 
 
-class ClusterAdmin(ABC):
+class Connection(ABC):  # noqa: B024
+    def close(self) -> None: ...  # noqa: B027
+
+
+class ClusterAdmin(Connection):
+    """Its calls raise the library's own errors, and may never return: make them through `KafkaClient.within`."""
+
     cluster_id: str
     brokers: list[tuple[str, int]]  # hosts and ports, as at the time of connecting
 
@@ -122,10 +131,8 @@ class ClusterAdmin(ABC):
     @abstractmethod
     def members(self, group: str) -> int: ...
 
-    def close(self) -> None: ...  # noqa: B027
 
-
-class TopicReader(ABC):
+class TopicReader(Connection):
     """Reads one topic, outside any group."""
 
     @abstractmethod
@@ -136,11 +143,8 @@ class TopicReader(ABC):
     def read(self, limit: int, seconds: float, *, headers: bool = False) -> dict[int, Fetched]:
         """Gather messages until there are `limit` or the time is up."""
 
-    @abstractmethod
-    def close(self) -> None: ...
 
-
-class GroupMember(ABC):
+class GroupMember(Connection):
     """Holds a place in a group, and reads nothing. Its assignment changes only during `poll`."""
 
     assignment: Assignment | None = None  # none during a rebalance
@@ -153,11 +157,8 @@ class GroupMember(ABC):
     def committed(self, partitions: Sequence[int]) -> dict[int, GroupOffset] | None:
         """`None` while the coordinator is away, or a transaction that would change them is still open."""
 
-    @abstractmethod
-    def close(self) -> None: ...
 
-
-class TopicWriter(ABC):
+class TopicWriter(Connection):
     @abstractmethod
     def deliver(self, messages: Sequence[Outgoing]) -> None:
         """Outside any transaction. Returns once the brokers have every message."""
@@ -168,12 +169,6 @@ class TopicWriter(ABC):
     ) -> None:
         """Commit the messages and the group's offsets in `topic`, all or none."""
 
-    @abstractmethod
-    def close(self) -> None: ...
-
-
-Connection = ClusterAdmin | TopicReader | GroupMember | TopicWriter
-
 
 class KafkaClient(ABC):
     """Connects to one cluster through one library."""
@@ -181,6 +176,8 @@ class KafkaClient(ABC):
     # A dead worker holds its partitions, and its transaction holds up readers, for as long as these.
     MEMBER: ClassVar = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 500}
     TRANSACTIONS: ClassVar = {"transaction.timeout.ms": 10_000}
+    COMMON: ClassVar = {"client.id": "isdr", "reconnect.backoff.max.ms": 1000}
+    PRODUCER: ClassVar = {"enable.idempotence": True, "retry.backoff.ms": 10}
     CONSUMER: ClassVar = {"enable.auto.commit": False, "isolation.level": "read_committed"}
 
     def __init__(self, servers: str, settings: KafkaSettings, token: Callable[[], tuple[str, float]]) -> None:
@@ -203,6 +200,10 @@ class KafkaClient(ABC):
     def writer(self, batch_bytes: int, transactional_id: str | None = None) -> TopicWriter:
         """With an id, it first aborts whatever an earlier writer of that id left open."""
 
+    @abstractmethod
+    def translating(self, doing: str) -> AbstractContextManager[None]:
+        """Raises the library's errors as an `Outage`, or as a `ConnectorError` if they will last."""
+
     def failure(self, cause: object, *, lasting: bool = False) -> ConnectorError:
         kind = ConnectorError if lasting else Outage
         return kind(self.settings.redact(f"Kafka at {self.servers}: {' '.join(str(cause).split())}"))
@@ -213,7 +214,8 @@ class KafkaClient(ABC):
 
         def attempt() -> None:
             try:
-                outcome.set_result(work())
+                with self.translating(doing):
+                    outcome.set_result(work())
             except Exception as error:
                 outcome.set_exception(error)
 
@@ -223,14 +225,17 @@ class KafkaClient(ABC):
         return outcome.result()
 
 
-def is_lasting(code: int | None) -> bool:
-    """Whether an error code of Kafka's protocol is one that no retry can mend."""
-    return code in _LASTING
-
-
 def writing(messages: Sequence[Outgoing]) -> str:
     """What a writer is doing, for errors."""
     return "writing to " + (", ".join(sorted({each.topic for each in messages})) or "the group's offsets")
+
+
+@contextmanager
+def discarding(connection: C) -> Iterator[C]:
+    try:
+        yield connection
+    finally:
+        discard(connection)
 
 
 def discard(*connections: Connection | None) -> None:

@@ -21,6 +21,7 @@ from stream_isdr_connectors.kafka.client import (
 )
 from stream_isdr_connectors.kafka.settings import KafkaSettings
 from stream_isdr_connectors.kafka.tokens import Tokens
+from stream_isdr_connectors.outages import OutageLog
 
 T = TypeVar("T")
 Bounds = dict[int, range]  # the offsets that each partition holds
@@ -28,7 +29,8 @@ Bounds = dict[int, range]  # the offsets that each partition holds
 DOUBT_SECONDS = 15.0  # a topic is believed to have shrunk once the brokers have said so for this long
 
 _log = logging.getLogger(__name__)
-_PATIENCE_SECONDS = 120
+_PATIENCE_SECONDS, _PAUSE_SECONDS = 120, 0.1
+_FIRST_CONTACT_SECONDS = _WATCH_SECONDS = 1.0
 _ABSENCE_SECONDS = 2  # a broker may hear of a new topic a little after the others
 _MESSAGE_BYTES = 1_000_000  # a little under what brokers and clients take by default
 _FRAMING_BYTES, _COMPRESSION_GROWTH = 256, 1.01  # what a batch may add to its messages
@@ -47,7 +49,7 @@ def patiently(work: Callable[[], T]) -> T:
             if waited > REQUEST_SECONDS and not warned:
                 _log.warning("%s; trying again", error)
                 warned = True
-            time.sleep(0.1)
+            time.sleep(_PAUSE_SECONDS)
 
 
 def choose_client(servers: str, settings: KafkaSettings) -> KafkaClient:
@@ -96,14 +98,14 @@ class Cluster:
 
     def _first_contact(self) -> ClusterAdmin:
         """In attempts of growing length, so that a wrong password is reported after the first."""
-        deadline, seconds = time.monotonic() + self.settings.connect_seconds, 1.0
+        deadline, seconds = time.monotonic() + self.settings.connect_seconds, _FIRST_CONTACT_SECONDS
         while True:
             try:
                 return self._connect(seconds)
             except Outage as error:
-                time.sleep(0.1)
+                time.sleep(_PAUSE_SECONDS)
                 seconds = min(seconds * 2, deadline - time.monotonic())
-                if seconds < 0.5:
+                if seconds < _FIRST_CONTACT_SECONDS / 2:
                     raise ConnectorError(f"cannot reach {error}; check the address, kafka.tls and kafka.sasl") from None
 
     def _connect(self, seconds: float) -> ClusterAdmin:
@@ -143,7 +145,7 @@ class Cluster:
         """An absence is asked about again, before anything is concluded from it."""
         deadline = time.monotonic() + _ABSENCE_SECONDS
         while not (found := patiently(lambda: self._replicas(topic))) and time.monotonic() < deadline:
-            time.sleep(0.2)
+            time.sleep(_PAUSE_SECONDS)
         return bool(found)
 
     def describe(self, topic: str) -> Topic:
@@ -226,18 +228,15 @@ class BoundsWatch:
         self._thread.start()
 
     def _run(self, cluster: Cluster, topic: str) -> None:
-        while not self._closed.wait(1):
+        outages = OutageLog("Kafka")
+        while not self._closed.wait(_WATCH_SECONDS):
             try:
                 self.bounds, problem = cluster.bounds(topic), None
             except Exception as error:  # were this thread to die, its last word would stand for good
                 problem = f"{topic} is out of reach ({error})"
-            if problem and not self.problem and not self._closed.is_set():
-                _log.warning("%s; waiting for it", problem)
-            elif self.problem and not problem:
-                _log.info("Kafka answers again")
-            self.problem = problem
+            self.problem = problem if self._closed.is_set() else outages.note(problem)
         cluster.close()  # a question that was under way may have connected again
 
     def close(self) -> None:
         self._closed.set()
-        self._thread.join(0.5)
+        self._thread.join(_WATCH_SECONDS / 2)

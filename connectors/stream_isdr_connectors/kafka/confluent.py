@@ -16,6 +16,8 @@ from confluent_kafka.cimpl import NewTopic
 
 from stream_isdr.errors import ConfigError
 from stream_isdr_connectors.kafka.client import (
+    LASTING_ERRORS,
+    OFFSETS_SECONDS,
     REQUEST_SECONDS,
     Assignment,
     ClusterAdmin,
@@ -27,7 +29,6 @@ from stream_isdr_connectors.kafka.client import (
     Replicas,
     TopicReader,
     TopicWriter,
-    is_lasting,
     writing,
 )
 from stream_isdr_connectors.kafka.settings import KEY_PASSWORD, PASSWORD, given
@@ -36,11 +37,12 @@ from stream_isdr_connectors.kafka.settings import KEY_PASSWORD, PASSWORD, given
 # A logger made in this way is outside the application's hierarchy.
 _quiet = logging.Logger("librdkafka")
 _quiet.addHandler(logging.NullHandler())
+_KEPT_CAUSES = 20
 _LASTING_IN_CLIENT = (KafkaError._AUTHENTICATION, KafkaError._UNSUPPORTED_FEATURE, KafkaError._NOT_IMPLEMENTED)
 
 
 def _lasts(error: KafkaError) -> bool:
-    return is_lasting(error.code()) or error.code() in _LASTING_IN_CLIENT
+    return error.code() in LASTING_ERRORS or error.code() in _LASTING_IN_CLIENT
 
 
 class ConfluentClient(KafkaClient):
@@ -60,9 +62,8 @@ class ConfluentClient(KafkaClient):
 
     def member(self, group: str, topic: str) -> GroupMember:
         defaults = {"group.id": group, "group.protocol": "classic", "partition.assignment.strategy": "range"}
-        return ConfluentMember(
-            self, self.build(Consumer, self.CONSUMER | self.MEMBER | defaults, "consumer"), group, topic
-        )
+        consumer = self.build(Consumer, self.CONSUMER | self.MEMBER | defaults, "consumer")
+        return ConfluentMember(self, consumer, group, topic)
 
     def writer(self, batch_bytes: int, transactional_id: str | None = None) -> TopicWriter:
         return ConfluentWriter(self, batch_bytes, transactional_id)
@@ -71,9 +72,8 @@ class ConfluentClient(KafkaClient):
         settings = self.settings
         shared: dict[str, Any] = {
             "bootstrap.servers": ",".join(self.bootstrap),
-            "client.id": "isdr",
+            **self.COMMON,
             "logger": _quiet,
-            "reconnect.backoff.max.ms": 1000,
             "socket.keepalive.enable": True,
             "allow.auto.create.topics": False,
             "security.protocol": settings.protocol,
@@ -105,8 +105,7 @@ class ConfluentClient(KafkaClient):
 
 class ConfluentAdmin(ClusterAdmin):
     def __init__(self, client: ConfluentClient, seconds: float) -> None:
-        self._client = client
-        causes: deque[KafkaError] = deque(maxlen=20)
+        causes: deque[KafkaError] = deque(maxlen=_KEPT_CAUSES)
         self._admin = client.build(AdminClient, {"error_cb": causes.append}, "common")
         try:  # any one topic will do, and spares a list of them all
             found = self._admin.list_topics("__consumer_offsets", timeout=seconds)
@@ -120,39 +119,34 @@ class ConfluentAdmin(ClusterAdmin):
 
     def replicas(self, topic: str) -> dict[int, Replicas]:
         self._admin.poll(0)  # unserved log lines would pile up
-        with self._client.translating(f"describing {topic}"):
-            found = self._admin.list_topics(topic, timeout=REQUEST_SECONDS / 2).topics[topic]
-            if found.error and found.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
-                raise KafkaException(found.error)
+        found = self._admin.list_topics(topic, timeout=REQUEST_SECONDS / 2).topics[topic]
+        if found.error and found.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+            raise KafkaException(found.error)
         return {number: Replicas(each.leader, each.replicas, each.isrs) for number, each in found.partitions.items()}
 
     def options(self, topic: str) -> dict[str, str] | None:
         asked = [ConfigResource(ConfigResource.Type.TOPIC, topic)]
-        with self._client.translating(f"describing {topic}"):
-            (answer,) = self._admin.describe_configs(asked, request_timeout=REQUEST_SECONDS / 2).values()
-            found = _result(answer, KafkaError.TOPIC_AUTHORIZATION_FAILED)
+        (answer,) = self._admin.describe_configs(asked, request_timeout=REQUEST_SECONDS / 2).values()
+        found = _result(answer, KafkaError.TOPIC_AUTHORIZATION_FAILED)
         return found and given({name: entry.value for name, entry in found.items()})
 
     def create(self, topic: str, partitions: int, replicas: int, options: Mapping[str, str]) -> None:
         wanted = NewTopic(topic, partitions, replicas, config=dict(options))
-        with self._client.translating(f"creating {topic}"):
-            answers = self._admin.create_topics([wanted], request_timeout=REQUEST_SECONDS)
-            _result(answers[topic], KafkaError.TOPIC_ALREADY_EXISTS)
+        answers = self._admin.create_topics([wanted], request_timeout=REQUEST_SECONDS)
+        _result(answers[topic], KafkaError.TOPIC_ALREADY_EXISTS)
 
     def offsets(self, topic: str, partitions: Sequence[int], *, last: bool) -> dict[int, int]:
         spec = OffsetSpec.latest() if last else OffsetSpec.earliest()  # type: ignore[no-untyped-call]
-        with self._client.translating(f"listing the offsets of {topic}"):
-            answers = self._admin.list_offsets(
-                {TopicPartition(topic, partition): spec for partition in partitions},
-                isolation_level=IsolationLevel.READ_UNCOMMITTED,
-                request_timeout=REQUEST_SECONDS / 2,
-            )
-            return {place.partition: answer.result().offset for place, answer in answers.items()}
+        answers = self._admin.list_offsets(
+            {TopicPartition(topic, partition): spec for partition in partitions},
+            isolation_level=IsolationLevel.READ_UNCOMMITTED,
+            request_timeout=REQUEST_SECONDS / 2,
+        )
+        return {place.partition: answer.result().offset for place, answer in answers.items()}
 
     def members(self, group: str) -> int:
-        with self._client.translating(f"describing the group {group}"):
-            answers = self._admin.describe_consumer_groups([group], request_timeout=REQUEST_SECONDS / 2)
-            found = _result(answers[group], KafkaError.GROUP_ID_NOT_FOUND)
+        answers = self._admin.describe_consumer_groups([group], request_timeout=REQUEST_SECONDS / 2)
+        found = _result(answers[group], KafkaError.GROUP_ID_NOT_FOUND)
         return len(found.members) if found else 0
 
 
@@ -219,18 +213,17 @@ class ConfluentMember(GroupMember):
 
     def committed(self, partitions: Sequence[int]) -> dict[int, GroupOffset] | None:
         passing = (KafkaError._TIMED_OUT, KafkaError.UNSTABLE_OFFSET_COMMIT)
+        places = [TopicPartition(self._topic, partition) for partition in partitions]
         with self._client.translating(f"reading the offsets of the group {self._group}"):
             try:
-                found = self._consumer.committed([TopicPartition(self._topic, each) for each in partitions], 2)
+                found = self._consumer.committed(places, OFFSETS_SECONDS)
                 if failed := [place.error for place in found if place.error]:
                     raise KafkaException(failed[0])
             except KafkaException as error:
                 if error.args[0].code() in passing:
                     return None
                 raise
-        return {
-            place.partition: GroupOffset(place.offset, self._metadata(place)) for place in found if place.offset >= 0
-        }
+        return {each.partition: GroupOffset(each.offset, self._metadata(each)) for each in found if each.offset >= 0}
 
     @staticmethod
     def _metadata(place: TopicPartition) -> str:
@@ -249,12 +242,11 @@ class ConfluentWriter(TopicWriter):
         failures: list[KafkaError] = []
         self._failures = failures
         defaults: dict[str, Any] = {
-            "enable.idempotence": True,
+            **client.PRODUCER,
             "partitioner": "murmur2_random",
             "queue.buffering.max.messages": 0,  # no limit is needed, since every call waits for its messages
             "message.max.bytes": 1 << 20,
             "batch.size": batch_bytes,
-            "retry.backoff.ms": 10,
         }
         if transactional_id:
             defaults |= client.TRANSACTIONS | {"transactional.id": transactional_id}

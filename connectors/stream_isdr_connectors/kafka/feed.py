@@ -9,43 +9,16 @@ import numpy as np
 from stream_isdr.contracts import Batch, Reject
 from stream_isdr.errors import DataError, StateError
 from stream_isdr_connectors.formats import PayloadReader, RegistryUnavailable
+from stream_isdr_connectors.kafka.batch_size import BatchSize
 from stream_isdr_connectors.kafka.client import Fetched, Outage, TopicReader, discard
 from stream_isdr_connectors.kafka.cluster import Cluster
 from stream_isdr_connectors.kafka.placement import KeyPlacement
+from stream_isdr_connectors.outages import RETRY_SECONDS, OutageLog
 
 _log = logging.getLogger(__name__)
 _NO_END = 1 << 62
+_FETCH_WAIT_MS = 100
 _IDLE_CHECK_SECONDS, _BLOCKED_SECONDS = 5, 30
-
-
-class BatchSize:
-    """How many messages to read at once, so that even a slow task comes back soon to commit and to its group."""
-
-    SECONDS = 0.25
-    MOST = 32_768
-    GROWTH = 8  # at most, from one batch to the next
-    RECOVERY = 50  # batches over which a lowered ceiling about triples
-
-    def __init__(self) -> None:
-        self.limit, self._ceiling = self.GROWTH, self.MOST
-        self._count, self._since = 0, 0.0
-
-    def handed_over(self, count: int) -> None:
-        self._count, self._since = count, time.monotonic()
-
-    def processed(self) -> None:
-        if self._count:
-            affordable = int(self._count * self.SECONDS / max(time.monotonic() - self._since, 1e-6))
-            if affordable < self._count:
-                self.limit = max(1, affordable)
-            elif self._count >= self.limit:
-                self._ceiling = min(self.MOST, self._ceiling + self._ceiling // self.RECOVERY + 1)
-                self.limit = min(affordable, self.GROWTH * self.limit, self._ceiling)
-            self._count = 0
-
-    def back_off(self) -> None:
-        """A batch of this size could not be committed in time."""
-        self.limit = self._ceiling = max(1, self.limit // 4)
 
 
 class TopicFeed:
@@ -62,12 +35,12 @@ class TopicFeed:
         self.positions: dict[int, int] = {}
         self.ends = ends
         self.batch_size = BatchSize()
-        self._cluster, self._topic, self._placement = cluster, topic, placement
-        self._payloads = payloads
+        self._cluster, self._topic, self._payloads, self._placement = cluster, topic, payloads, placement
         self._replay_ends: dict[int, int] = {}
         self._reader: TopicReader | None = None
         self._assigned = False  # whether the reader is at the positions, and they were found to exist
         self._outage: str | None = None
+        self._outages = OutageLog(f"the source {topic}")
         self._waiting: dict[tuple[int, int], float] = {}  # since when each partition has had messages at a position
         self._checked_at = time.monotonic()
         self._blockage: str | None = None
@@ -98,13 +71,11 @@ class TopicFeed:
             fetched = self._fetch(seconds)
             batches = [batch for partition, run in fetched.items() for batch in self._decode(partition, run)]
         except (Outage, RegistryUnavailable) as error:
-            if not self._outage and self._placement:  # a sample's feed leaves that to its caller
-                _log.warning("%s; trying again", error)
-            self._outage = str(error)
+            self._outage = self._outages.note(error) if self._placement else str(error)  # a sample's caller tells of it
             self.close()
-            time.sleep(0.5)
+            time.sleep(RETRY_SECONDS)
             return []
-        self._outage = None
+        self._outage = self._outages.note(None)
         for partition, run in fetched.items():
             self._assigned &= run.position <= self._end(partition)
             self.positions[partition] = max(self.positions[partition], min(run.position, self._end(partition)))
@@ -132,7 +103,7 @@ class TopicFeed:
             for partition in self.positions:
                 self._check_position(partition, bounds.get(partition, range(0)))
         if self._reader is None:
-            self._reader = self._cluster.client.reader(self._topic, wait_ms=100)
+            self._reader = self._cluster.client.reader(self._topic, _FETCH_WAIT_MS)
         if not self._assigned:
             self._reader.assign(self._unfinished())
             self._assigned = True

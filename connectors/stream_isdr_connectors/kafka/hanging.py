@@ -18,9 +18,7 @@ from stream_isdr_connectors.kafka.tokens import Tokens
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(
-        description="Commit a transaction that `kafka-transactions.sh find-hanging` lists."
-    )
+    parser = argparse.ArgumentParser(description="Commit a transaction that kafka-transactions.sh lists as hanging.")
     parser.add_argument("url", help="kafka://host:port/topic")
     parser.add_argument("--partition", type=int, required=True)
     parser.add_argument("--start-offset", type=int, required=True)
@@ -30,7 +28,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         (servers, topic), settings = Address.parse(given.url), KafkaSettings.of(Config.load(given.config))
         if topic.startswith("__"):
             sys.exit(f"committing in {topic} could skip input; abort that one, with kafka-transactions.sh")
-        with closing(PureClient(servers, settings, Tokens(settings)).admin(REQUEST_SECONDS)) as admin:
+        client = PureClient(servers, settings, Tokens(settings))
+        with closing(client.admin(REQUEST_SECONDS)) as admin, client.translating(f"committing in {topic}"):
             found = admin.commit_transaction(topic, given.partition, given.start_offset)
     except IsdrError as error:
         sys.exit(str(error))

@@ -1,6 +1,5 @@
 """The input topic, once connected."""
 
-import logging
 import time
 from contextlib import ExitStack, closing, suppress
 
@@ -14,8 +13,7 @@ from stream_isdr_connectors.kafka.feed import TopicFeed
 from stream_isdr_connectors.kafka.placement import SURVEY_RECORDS, KeyPlacement
 from stream_isdr_connectors.kafka.sample import sample
 from stream_isdr_connectors.kafka.settings import Address, KafkaSettings
-
-_log = logging.getLogger(__name__)
+from stream_isdr_connectors.outages import RETRY_SECONDS, OutageLog
 
 
 class InputTopic:
@@ -26,11 +24,11 @@ class InputTopic:
         self.is_open = self.resumed = False
         self._config, self._payloads = config, PayloadReader(config, saved)
         self._opened = ExitStack()
-        self._sampling_problem: str | None = None
+        self._sampling = OutageLog("Kafka")
 
     @property
     def problem(self) -> str | None:
-        return self.watch.problem or self._sampling_problem or self.feed.problem
+        return self.watch.problem or self._sampling.problem or self.feed.problem
 
     def open(self) -> None:
         self.cluster = self._opened.enter_context(closing(Cluster(self.servers, self.settings)))
@@ -61,12 +59,10 @@ class InputTopic:
         try:
             batches = self._sample(self.cluster.bounds(self.name), records, timeout_seconds)
         except Outage as error:  # the loop asks again
-            if not self._sampling_problem:
-                _log.warning("%s; trying again", error)
-            self._sampling_problem = str(error)
-            time.sleep(0.5)
+            self._sampling.note(error)
+            time.sleep(RETRY_SECONDS)
             return []
-        self._sampling_problem = None
+        self._sampling.note(None)
         return batches
 
     def _sample(self, bounds: Bounds, records: int, timeout_seconds: float) -> list[Batch]:

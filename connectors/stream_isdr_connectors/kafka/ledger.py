@@ -20,6 +20,7 @@ from stream_isdr.config import Config
 from stream_isdr.contracts import Batch, Ledger, Partitions, Sink, State
 from stream_isdr.errors import ConfigError, ConnectorError, StateError
 from stream_isdr_connectors.kafka.client import (
+    QUIET_SECONDS,
     Assignment,
     GroupMember,
     GroupOffset,
@@ -34,12 +35,14 @@ from stream_isdr_connectors.kafka.input import InputTopic
 from stream_isdr_connectors.kafka.sink import KafkaSink
 from stream_isdr_connectors.kafka.snapshots import WORKER_PREFIX, SnapshotWriter
 from stream_isdr_connectors.kafka.store import HANGING, GroupStore, Steps
+from stream_isdr_connectors.outages import RETRY_SECONDS
 
 _log = logging.getLogger(__name__)
 
 _FINAL_BYTES = 8 << 20  # of a snapshot, in each transaction of a clean stop
 _MOST_FAILED_COMMITS = 3
 _UNSTABLE_SECONDS, _JOIN_SECONDS = 20, 25
+_TAKE_OVER_SECONDS = 0.5  # of each poll, so that the partitions already held go on
 _SESSIONS_TO_LEAVE = 1.5  # a killed worker is counted in its group until its session has timed out
 
 
@@ -106,7 +109,7 @@ class GroupLedger(Ledger):
                         f"fields: the group {self._group} still has workers with the earlier fields ({members} of "
                         "them), and rows of two widths must not be mixed; stop them all, then start this one"
                     )
-                time.sleep(0.5)
+                time.sleep(RETRY_SECONDS)
         return self._store.agree(candidate)
 
     def start(self, partitions: Partitions, calibration: State) -> None:
@@ -120,7 +123,7 @@ class GroupLedger(Ledger):
         source = self._input
         self._store.check_partition_count(len(source.watch.bounds))
         if source.watch.problem:
-            time.sleep(0.2)
+            time.sleep(QUIET_SECONDS)
             return []
         try:
             if not self._settle() or (self._failed_commits and self._offsets_to_commit()):
@@ -255,13 +258,13 @@ class GroupLedger(Ledger):
         self._writer = self._writer or cluster.writer(self._id)
         if self._member is None:
             self._member, self._changed_at = cluster.client.member(self._group, self._input.name), time.monotonic()
-        self._member.poll(0 if self._seen else 0.2)
+        self._member.poll(0 if self._seen else QUIET_SECONDS)
         if (assignment := self._member.assignment) is not self._seen:
             self._seen, self._checked, self._changed_at = assignment, None, time.monotonic()
             self._taking_over = assignment and self._take_over(self._member, assignment)
         if assignment is None and time.monotonic() > self._changed_at + _JOIN_SECONDS:
             raise Outage(f"the group {self._group} has not finished rebalancing in {_JOIN_SECONDS} s")
-        pause = time.monotonic() + 0.5
+        pause = time.monotonic() + _TAKE_OVER_SECONDS
         while self._taking_over is not None and time.monotonic() < pause:
             if next(self._taking_over, True):
                 self._taking_over = None
@@ -296,16 +299,14 @@ class GroupLedger(Ledger):
         overdue = time.monotonic() + _UNSTABLE_SECONDS
         while (offsets := member.committed(partitions) if partitions else {}) is None:
             if time.monotonic() > overdue:
-                raise Outage(
-                    f"the offsets of the group {self._group} cannot be read from __consumer_offsets; {HANGING}"
-                )
+                raise Outage(f"the offsets of the group {self._group} cannot be read in __consumer_offsets; {HANGING}")
             yield
         return offsets
 
     def _restore(self, partition: int, committed: GroupOffset | None, saved: range) -> Steps[None]:
         source, store, snapshot = self._input, self._store, None
         if saved:
-            self._state_reader = self._state_reader or source.cluster.client.reader(store.state_topic, wait_ms=10)
+            self._state_reader = self._state_reader or store.reader(store.state_topic)
             snapshot = yield from store.snapshot(self._state_reader, partition, saved)
         snapshots = SnapshotWriter.resume(store, partition, snapshot, committed, source.watch.bounds[partition].start)
         self._partitions.restore(partition, snapshot.state if snapshot else None)
@@ -326,4 +327,4 @@ class GroupLedger(Ledger):
             _log.warning("%s", problem)
         self.problem = problem
         self.close()
-        time.sleep(0.2)
+        time.sleep(QUIET_SECONDS)

@@ -61,31 +61,39 @@ class KeyPlacement:
         """Note in `strays` each lone message of a key that has settled in another partition."""
         if len(self._homes) > self._limit:
             self._homes.clear()
-        keys, partition = self._keys(batch), batch.partition
+        keys, partition, lone_offsets = self._keys(batch), batch.partition, None
         for key, count in self._counts(keys).items():
             if (home := self._homes.get(key)) is None:
                 self._homes[key] = _KeyHome(partition, count)
             elif home.partition == partition:
                 home.run += count
             else:
-                self._depart(key, home, batch, keys.index(key), count)
+                lone_offsets = self._lone_offsets(batch, keys) if lone_offsets is None else lone_offsets
+                self._depart(key, home, partition, lone_offsets.get(key) if count == 1 else None, count)
 
     def forget(self, partition: int, before: int) -> None:
         """Nothing before this offset will be read again."""
         self.strays[partition] = {offset: why for offset, why in self.strays[partition].items() if offset >= before}
 
-    def _depart(self, key: Hashable, home: _KeyHome, batch: Batch, row: int, count: int) -> None:
+    @staticmethod
+    def _lone_offsets(batch: Batch, keys: Sequence[Hashable]) -> dict[Hashable, int]:
+        """By key, of the messages that hold one record, so that no other goes down with a stray."""
+        offsets = as_list(batch.place["offset"])
+        records = Counter(offsets)
+        return {key: offset for key, offset in zip(keys, offsets, strict=True) if records[offset] == 1}
+
+    def _depart(self, key: Hashable, home: _KeyHome, partition: int, offset: int | None, count: int) -> None:
+        """`offset` is that of the key's message, if it is the only one and holds nothing else."""
         home.departures = 1 if home.run >= _FORGIVEN_RECORDS else home.departures + 1
-        offsets, strays = as_list(batch.place["offset"]), self.strays[batch.partition]
-        alone = count == 1 and offsets.count(offsets[row]) == 1  # no other record goes down with its message
-        if alone and home.departures == 1 and home.run >= _SETTLED_RECORDS and len(strays) < _MOST_STRAYS:
-            strays[offsets[row]] = f"the key {_shown(key)} belongs in partition {home.partition}"
+        strays = self.strays[partition]
+        if offset is not None and home.departures == 1 and home.run >= _SETTLED_RECORDS and len(strays) < _MOST_STRAYS:
+            strays[offset] = f"the key {_shown(key)} belongs in partition {home.partition}"
             home.run = 0
             return
         if home.departures <= 2 and (home.departures == 2 or count > 1) and self._warnings < _MOST_WARNINGS:
             self._warnings += 1
-            _log.warning("%s", self._spread(key, sorted([home.partition, batch.partition])))
-        home.partition, home.run = batch.partition, count
+            _log.warning("%s", self._spread(key, sorted([home.partition, partition])))
+        home.partition, home.run = partition, count
 
     def _keys(self, batch: Batch) -> Sequence[Hashable]:
         columns = [as_list(batch.table[field]) for field in self.fields]

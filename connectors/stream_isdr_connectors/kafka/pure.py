@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import ssl
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,11 +16,9 @@ from kafka import (
     KafkaConsumer,
     KafkaProducer,
     OffsetAndMetadata,
-    OffsetSpec,
     TopicPartition,
     errors,
 )
-from kafka.admin import AbortTransactionSpec, ConfigResource
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.net.compat import KafkaNetClient
 from kafka.net.sasl.oauth import AbstractTokenProvider
@@ -30,47 +27,42 @@ from kafka.partitioner import murmur2
 from stream_isdr.errors import ConfigError
 from stream_isdr_connectors.kafka.client import (
     BY_KEY,
+    LASTING_ERRORS,
+    OFFSETS_SECONDS,
     REQUEST_SECONDS,
     Assignment,
-    ClusterAdmin,
     Fetched,
     GroupMember,
     GroupOffset,
     KafkaClient,
     Outgoing,
-    Replicas,
     TopicReader,
     TopicWriter,
     discard,
-    is_lasting,
     writing,
 )
+from stream_isdr_connectors.kafka.pure_admin import PureAdmin, error_code
 from stream_isdr_connectors.kafka.settings import KEY_PASSWORD, PASSWORD, given
 
 _REQUEST_MS = int(REQUEST_SECONDS * 1000)
-_QUOTED_CODE = re.compile(r"\[Error (\d+)\]")
-_JOIN_MS = 3000
+_OFFSETS_MS = OFFSETS_SECONDS * 1000
+_JOIN_MS, _CLOSE_MS = 3000, 1000
 _BATCH_BYTES = 1 << 18
 _LASTING_IN_CLIENT = (ssl.SSLCertVerificationError, errors.UnsupportedCodecError, errors.IncompatibleBrokerVersion)
+_CACHED_KEY_BYTES = 100
 _cached_murmur2 = lru_cache(1 << 16)(murmur2)
 
 
 def _hash(key: bytes | None) -> int:
     """What the default partitioner computes, slowly, for every message."""
-    return (_cached_murmur2 if key and len(key) < 100 else murmur2)(key) & 0x7FFFFFFF  # type: ignore[no-any-return]
-
-
-def _code(error: object) -> int | None:
-    """The protocol's. In transactions the library raises a plain error, which only quotes the broker's."""
-    found = _QUOTED_CODE.search(str(error))
-    return int(found[1]) if found else None
+    return (_cached_murmur2 if key and len(key) < _CACHED_KEY_BYTES else murmur2)(key) & 0x7FFFFFFF  # type: ignore[no-any-return]
 
 
 def _lasts(error: BaseException | None) -> bool:
     """By the error, or by one that it was raised in place of."""
     if error is None:
         return False
-    return is_lasting(_code(error)) or isinstance(error, _LASTING_IN_CLIENT) or _lasts(error.__context__)
+    return error_code(error) in LASTING_ERRORS or isinstance(error, _LASTING_IN_CLIENT) or _lasts(error.__context__)
 
 
 class _BootstrapFailures(logging.Handler):
@@ -97,7 +89,7 @@ class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
 
 
 class PureClient(KafkaClient):
-    def admin(self, seconds: float) -> "PureAdmin":
+    def admin(self, seconds: float) -> PureAdmin:
         defaults = {"bootstrap.timeout.ms": seconds * 1000, "request.timeout.ms": _REQUEST_MS // 2}
         library_log, failures = logging.getLogger("kafka.net.manager"), _BootstrapFailures()
         library_log.addHandler(failures)
@@ -122,13 +114,12 @@ class PureClient(KafkaClient):
         defaults = {
             **(self.TRANSACTIONS if transactional_id else {}),
             "transactional.id": transactional_id,
-            "enable.idempotence": True,
+            **self.PRODUCER,
             "allow.auto.create.topics": False,
             "metrics.enabled": False,
             "max.block.ms": _REQUEST_MS,
             "batch.size": min(batch_bytes, _BATCH_BYTES),
             "linger.ms": 200,  # every call ends with a flush
-            "retry.backoff.ms": 10,
         }
         with self.translating("connecting"):
             writer = PureWriter(self, self.build(KafkaProducer, defaults, "producer"))
@@ -146,8 +137,7 @@ class PureClient(KafkaClient):
         shared: dict[str, Any] = {
             "bootstrap.servers": self.bootstrap,
             "bootstrap.timeout.ms": _REQUEST_MS,
-            "client.id": "isdr",
-            "reconnect.backoff.max.ms": 1000,
+            **self.COMMON,
             "security.protocol": settings.protocol,
             "ssl.cafile": settings.ca_file,
             "ssl.certfile": settings.certificate_file,
@@ -185,82 +175,6 @@ class PureClient(KafkaClient):
             raise self.failure(f"{doing}: {error}", lasting=_lasts(error)) from None
 
 
-class PureAdmin(ClusterAdmin):
-    def __init__(self, client: PureClient, admin: Any) -> None:
-        self._client, self._admin = client, admin
-        try:
-            found = client.within(REQUEST_SECONDS, "describing the cluster", admin.describe_cluster)
-        except Exception:
-            discard(self)
-            raise
-        self.cluster_id = str(found["cluster_id"])
-        self.brokers = [(broker["host"], broker["port"]) for broker in found["brokers"]]
-
-    def _describe(self, topic: str) -> Any:
-        (found,) = self._admin.describe_topics([topic])
-        if (error := errors.for_code(found["error_code"])) not in (errors.NoError, errors.UnknownTopicOrPartitionError):
-            raise error()
-        return found
-
-    def replicas(self, topic: str) -> dict[int, Replicas]:
-        with self._client.translating(f"describing {topic}"):
-            return {
-                each["partition_index"]: Replicas(each["leader_id"], each["replica_nodes"], each["isr_nodes"])
-                for each in self._describe(topic)["partitions"]
-            }
-
-    def options(self, topic: str) -> dict[str, str] | None:
-        with self._client.translating(f"describing {topic}"):
-            found = self._admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")["topic"][topic]
-            if found:
-                return given({name: entry["value"] for name, entry in found.items()})
-            described = self._describe(topic)  # the library has dropped the error
-            if not described["partitions"] or "DESCRIBE_CONFIGS" in (described.get("authorized_operations") or ()):
-                raise errors.UnknownTopicOrPartitionError()
-        return None
-
-    def create(self, topic: str, partitions: int, replicas: int, options: Mapping[str, str]) -> None:
-        wanted = {topic: {"num_partitions": partitions, "replication_factor": replicas, "configs": options}}
-        with self._client.translating(f"creating {topic}"):
-            try:
-                (answer,) = self._admin.create_topics(wanted, raise_errors=False)["topics"]
-            except RuntimeError as error:  # the controller has moved twice
-                raise errors.NotControllerError() from error
-            if (kind := errors.for_code(answer["error_code"])) not in (errors.NoError, errors.TopicAlreadyExistsError):
-                raise kind(answer["error_message"])
-
-    def offsets(self, topic: str, partitions: Sequence[int], *, last: bool) -> dict[int, int]:
-        spec = OffsetSpec.LATEST if last else OffsetSpec.EARLIEST
-        with self._client.translating(f"listing the offsets of {topic}"):
-            answers = self._admin.list_partition_offsets({TopicPartition(topic, each): spec for each in partitions})
-        return {place.partition: answer.offset for place, answer in answers.items()}
-
-    def members(self, group: str) -> int:
-        with self._client.translating(f"describing the group {group}"):
-            found = self._admin.describe_groups([group])[group]
-            if found["error"] and _code(found["error"]) != errors.GroupIdNotFoundError.errno:
-                raise errors.KafkaError(found["error"])
-        return len(found["members"])
-
-    def commit_transaction(self, topic: str, partition: int, start: int) -> bool:
-        """Write the commit marker of the open transaction that starts at that offset, if there is one."""
-        place, admin = TopicPartition(topic, partition), self._admin
-        with self._client.translating(f"committing a transaction in {topic}"):
-            for producer in admin.describe_producers([place])[place].active_producers:
-                if producer.current_transaction_start_offset == start >= 0:
-                    # The library offers only aborting, whose request differs in one flag.
-                    spec = AbortTransactionSpec(place, producer.producer_id, producer.producer_epoch)
-                    request = admin._abort_transaction_request(spec)
-                    request.markers[0].transaction_result = True
-                    answer = admin._manager.run(admin._manager.send, request, self.replicas(topic)[partition].leader)
-                    admin._abort_transaction_process_response(answer, spec)
-                    return True
-        return False
-
-    def close(self) -> None:
-        self._admin.close()
-
-
 class PureReader(TopicReader):
     def __init__(self, client: PureClient, consumer: Any, topic: str) -> None:
         self._client, self._consumer, self._topic = client, consumer, topic
@@ -294,7 +208,7 @@ class PureReader(TopicReader):
         return fetched
 
     def close(self) -> None:
-        self._consumer.close(autocommit=False, timeout_ms=1000)
+        self._consumer.close(autocommit=False, timeout_ms=_CLOSE_MS)
 
 
 class PureMember(GroupMember, ConsumerRebalanceListener):  # type: ignore[misc]
@@ -327,7 +241,7 @@ class PureMember(GroupMember, ConsumerRebalanceListener):  # type: ignore[misc]
         with self._client.translating(f"reading the offsets of the group {self._group}"):
             try:
                 found = {
-                    partition: self._consumer.committed(TopicPartition(self._topic, partition), True, 2000)
+                    partition: self._consumer.committed(TopicPartition(self._topic, partition), True, _OFFSETS_MS)
                     for partition in partitions
                 }
             except errors.RetriableError:
@@ -339,7 +253,7 @@ class PureMember(GroupMember, ConsumerRebalanceListener):  # type: ignore[misc]
         }
 
     def close(self) -> None:
-        self._consumer.close(autocommit=False, timeout_ms=1000)
+        self._consumer.close(autocommit=False, timeout_ms=_CLOSE_MS)
 
 
 class PureWriter(TopicWriter):
@@ -348,8 +262,7 @@ class PureWriter(TopicWriter):
 
     def start_transactions(self) -> None:
         try:
-            with self._client.translating("starting transactions"):
-                self._client.within(REQUEST_SECONDS, "starting transactions", self._producer.init_transactions)
+            self._client.within(REQUEST_SECONDS, "starting transactions", self._producer.init_transactions)
         except Exception:
             discard(self)
             raise

@@ -12,7 +12,8 @@ from stream_isdr_connectors.kafka.cluster import Bounds
 from stream_isdr_connectors.kafka.feed import TopicFeed
 
 _STALL_SECONDS = 30  # messages that exist may lie behind a dead producer's open transaction
-_PROBLEM_SECONDS = 2
+_PROBLEM_SECONDS, _READ_SECONDS = 2, 0.05
+_FEWEST_MESSAGES = 100  # that are read at once
 
 
 def sample(feed: TopicFeed, bounds: Bounds, records: int, timeout_seconds: float) -> list[Batch]:
@@ -20,7 +21,7 @@ def sample(feed: TopicFeed, bounds: Bounds, records: int, timeout_seconds: float
     found: dict[int, list[Batch]] = {partition: [] for partition in bounds}
     counts = dict.fromkeys(bounds, 0)
     positions = {partition: held.start for partition, held in bounds.items()}
-    feed.batch_size.limit = min(max(records, 100), feed.batch_size.MOST)
+    feed.batch_size.limit = min(max(records, _FEWEST_MESSAGES), feed.batch_size.MOST)
     began = last_read = time.monotonic()
     while True:
         unread = {partition: len(range(positions[partition], held.stop)) for partition, held in bounds.items()}
@@ -36,7 +37,7 @@ def sample(feed: TopicFeed, bounds: Bounds, records: int, timeout_seconds: float
             feed.stop(partition)
         for partition in wanted - feed.positions.keys():
             feed.start(partition, positions[partition])
-        for batch in feed.read(0.05):
+        for batch in feed.read(_READ_SECONDS):
             last_read = time.monotonic()
             if len(batch.table) or not found[batch.partition]:  # one batch of rejects shows what is wrong with them
                 found[batch.partition].append(batch)

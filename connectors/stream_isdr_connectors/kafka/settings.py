@@ -11,14 +11,15 @@ import msgspec
 from stream_isdr.config import Config
 from stream_isdr.errors import ConfigError
 from stream_isdr.table import flatten
-from stream_isdr.validation import Seconds, Settings
+from stream_isdr.validation import Seconds
+from stream_isdr_connectors.security import VARIABLE, SecuritySettings, expand
 
 PASSWORD = "ISDR_KAFKA_PASSWORD"
 KEY_PASSWORD = "ISDR_KAFKA_KEY_PASSWORD"
-LEGAL_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+_TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
+_PORT = 9092
 _SERVER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::([0-9]{1,5}))?")
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _RESERVED = frozenset(  # the guarantees rest on these
     {
         *("acks", "enable.idempotence", "transactional.id", "bootstrap.servers"),
@@ -44,25 +45,20 @@ class Address(NamedTuple):
             raise ConfigError(f"a kafka:// address takes no credentials or options: use [kafka] and {PASSWORD}")
         hosts, _, topic = url.partition("://")[2].partition("/")
         servers = [_SERVER.fullmatch(host) for host in hosts.split(",")]
-        valid = [f"{server[1]}:{server[2] or 9092}" for server in servers if server and int(server[2] or 0) < 1 << 16]
-        if len(valid) < len(servers) or not LEGAL_NAME.fullmatch(topic):
+        valid = [f"{server[1]}:{server[2] or _PORT}" for server in servers if server and int(server[2] or 0) < 1 << 16]
+        if len(valid) < len(servers) or not _TOPIC.fullmatch(topic):
             raise ConfigError(f"expected kafka://host:port/topic, with letters, digits and ._- in the topic; got {url}")
         return cls(",".join(valid), topic)
 
 
-class KafkaSettings(Settings):
+class KafkaSettings(SecuritySettings):
     client: Literal["confluent-kafka", "kafka-python"] | None = None  # by default the first, if it is installed
     connect_seconds: Seconds = 5
     batch_seconds: Seconds = 0.1
     snapshot_seconds: Seconds = 600
     on_gap: Literal["stop", "continue"] = "stop"
     on_spread_keys: Literal["stop", "continue"] = "stop"
-    tls: bool | None = None  # by default, whenever another security setting is given
-    ca_file: str | None = None
-    certificate_file: str | None = None
-    key_file: str | None = None
     sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None = None
-    username: str | None = None
     token_url: str | None = None
     token_scope: str | None = None
     token_file: str | None = None
@@ -109,17 +105,14 @@ class KafkaSettings(Settings):
             if name in _RESERVED:
                 raise ConfigError(f"kafka.{table}.{name}: isdr sets this itself, to keep its guarantees")
             if isinstance(value, str):
-                try:
-                    passed[name] = _VARIABLE.sub(lambda variable: os.environ[variable[1]], value)
-                except KeyError as error:
-                    raise ConfigError(f"kafka.{table}.{name}: the environment has no variable {error}") from None
+                passed[name] = expand(value, f"kafka.{table}.{name}", may_be_empty=True)
         return passed
 
     def redact(self, text: str) -> str:
         """A client's message, without whatever came from the environment."""
-        names = _VARIABLE.findall(str([self.common, self.consumer, self.producer]))
+        names = VARIABLE.findall(str([self.common, self.consumer, self.producer]))
         for name in (PASSWORD, KEY_PASSWORD, *names):
-            if secret := os.environ.get(name):
+            if secret := os.environ.get(name, "").strip():
                 text = text.replace(secret, f"${{{name}}}")
         return text
 

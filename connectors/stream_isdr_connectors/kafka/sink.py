@@ -15,6 +15,7 @@ from stream_isdr_connectors.formats import render_messages
 from stream_isdr_connectors.kafka.client import BROKERS_DEFAULT, BY_KEY, Outage, Outgoing, TopicWriter, discard
 from stream_isdr_connectors.kafka.cluster import Cluster, Topic
 from stream_isdr_connectors.kafka.settings import Address, KafkaSettings
+from stream_isdr_connectors.outages import RETRY_SECONDS, OutageLog
 from stream_isdr_connectors.truncation import truncated
 
 FINGERPRINT_HEADER = "isdr-fingerprint"
@@ -32,6 +33,7 @@ class KafkaSink(Sink):
     def __init__(self, url: str, config: Config, **role: bool) -> None:
         super().__init__(url, config, **role)
         self.address, self._settings = Address.parse(url), KafkaSettings.of(config)
+        self._outages = OutageLog("Kafka")
         self._cluster: Cluster | None = None
         self._writer: TopicWriter | None = None
         self._outbox: dict[int, list[Outgoing]] | None = None
@@ -61,7 +63,7 @@ class KafkaSink(Sink):
         if not len(rows):
             return
         keys = self._keys(rows, batch)
-        values: Sequence[bytes] = render_messages(rows, self.config)
+        values: Sequence[bytes] = render_messages(rows)
         keyless = batch.partition % self._topic.partitions  # which keeps them in order
         partitions = [keyless if key is None else BY_KEY for key in keys]
         if self._topic.compacted:  # it refuses a message that has no key
@@ -110,13 +112,12 @@ class KafkaSink(Sink):
             try:
                 self._writer = self._writer or self._cluster.writer()
                 self._writer.deliver([messages])
-                self.problem = None
+                self.problem = self._outages.note(None)
                 return
             except Outage as error:
-                if str(error) != self.problem:
-                    _log.warning("%s; waiting for it", error)
+                self.problem = self._outages.note(error)
                 discard(self._writer)
-                self._writer, self.problem = None, str(error)
+                self._writer = None
                 if not self.carry_on():
                     raise
-                time.sleep(0.5)
+                time.sleep(RETRY_SECONDS)

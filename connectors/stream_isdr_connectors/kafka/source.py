@@ -8,6 +8,8 @@ from typing import Any
 from stream_isdr.config import Config
 from stream_isdr.contracts import Batch, Ledger, Sink, Source, SourceStatus, State
 from stream_isdr.errors import ConfigError, StateError
+from stream_isdr.state.urls import scheme_of
+from stream_isdr_connectors.kafka.client import QUIET_SECONDS
 from stream_isdr_connectors.kafka.cluster import Cluster
 from stream_isdr_connectors.kafka.input import InputTopic
 from stream_isdr_connectors.kafka.ledger import GroupLedger
@@ -31,7 +33,7 @@ class KafkaSource(Source):
         self._ledger: GroupLedger | None = None
         self.group = config.group
         for sink in (config.sink, None if config.state else config.alerts):
-            if not self.group and sink and sink.startswith("kafka://"):
+            if not self.group and sink and scheme_of(sink) == "kafka":
                 self.group = f"isdr-{config.task}-{self._input.name}-{Address.parse(sink).topic}"
 
     def ledger(self, sinks: Sequence[Sink]) -> Ledger | None:
@@ -70,7 +72,7 @@ class KafkaSource(Source):
         if self._input.feed.finished:
             return None
         if self._input.watch.problem:
-            time.sleep(0.2)
+            time.sleep(QUIET_SECONDS)
             return []
         return self._input.feed.read(self._input.settings.batch_seconds)
 
@@ -89,8 +91,7 @@ class KafkaSource(Source):
         if not self.group:
             raise ConfigError("group: name the group whose state is wanted, with --group")
         with closing(Cluster(self._input.servers, self._input.settings)) as cluster:
-            store = GroupStore(cluster, self.group, self._input.name)
-            return store.saved()
+            return GroupStore(cluster, self.group, self._input.name).saved()
 
     def status(self) -> SourceStatus:
         source = self._input

@@ -2,8 +2,7 @@
 
 import re
 import time
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Generator, Mapping
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from xxhash import xxh3_64_hexdigest
@@ -11,7 +10,7 @@ from xxhash import xxh3_64_hexdigest
 from stream_isdr.contracts import State
 from stream_isdr.errors import ConfigError, StateError
 from stream_isdr.state.format import dumps, loads
-from stream_isdr_connectors.kafka.client import Outgoing, TopicReader, discard
+from stream_isdr_connectors.kafka.client import Outgoing, TopicReader, discarding
 from stream_isdr_connectors.kafka.cluster import Cluster, Topic, patiently
 
 T = TypeVar("T")
@@ -21,7 +20,8 @@ MANIFEST = b"manifest"
 CHUNK_BYTES = 1 << 19  # at most
 HANGING = 'if this lasts, a transaction hangs there: see "A hanging transaction" in the docs, and do not abort it first'
 
-_STALL_SECONDS = 15
+_STALL_SECONDS, _STEP_SECONDS, _FETCH_WAIT_MS = 15, 0.02, 10
+_STEM_CHARACTERS = 200  # of a group's name, in those of its topics
 _CHUNK_KEY_BYTES = 16
 _FIRST_WINDOW = 16  # messages
 _CALIBRATION_TOPIC = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
@@ -68,7 +68,7 @@ def _check_retention(topic: Topic, wanted: Mapping[str, str]) -> None:
 
 class GroupStore:
     def __init__(self, cluster: Cluster, group: str, topic: str) -> None:
-        stem = re.sub(r"[^A-Za-z0-9._-]", "-", group)[:200]
+        stem = re.sub(r"[^A-Za-z0-9._-]", "-", group)[:_STEM_CHARACTERS]
         if stem != group:
             stem += "-" + xxh3_64_hexdigest(group.encode(errors="surrogatepass"))
         self.state_topic, self.calibration_topic = f"{stem}.state", f"{stem}.calibration"
@@ -116,11 +116,8 @@ class GroupStore:
         offer = dumps({"topic": self._topic, "generation": generation, "calibration": candidate})
 
         def propose() -> State:
-            writer = self._cluster.writer()
-            try:
+            with discarding(self._cluster.writer()) as writer:
                 writer.deliver([Outgoing(self.calibration_topic, [0], [None], [offer])])
-            finally:
-                discard(writer)
             self.calibration()
             if len(self._calibrations) <= generation:
                 raise self._cluster.client.failure(f"{self.calibration_topic} does not yet show what was written")
@@ -136,17 +133,12 @@ class GroupStore:
 
     def _states(self) -> dict[int, State]:
         bounds = self._cluster.bounds(self.state_topic)
-        with self._reader(self.state_topic) as reader:
+        with discarding(self.reader(self.state_topic)) as reader:
             found = {partition: finish(self.snapshot(reader, partition, held)) for partition, held in bounds.items()}
         return {partition: saved.state for partition, saved in found.items() if saved and saved.state is not None}
 
-    @contextmanager
-    def _reader(self, topic: str) -> Iterator[TopicReader]:
-        reader = self._cluster.client.reader(topic, wait_ms=10)
-        try:
-            yield reader
-        finally:
-            discard(reader)
+    def reader(self, topic: str) -> TopicReader:
+        return self._cluster.client.reader(topic, _FETCH_WAIT_MS)
 
     def snapshot(self, reader: TopicReader, partition: int, held: range) -> Steps[SavedSnapshot | None]:
         """Reads backwards in growing windows, so that the time does not depend on how far compaction has come."""
@@ -172,7 +164,7 @@ class GroupStore:
         return SavedSnapshot(manifest, saved["state"], len(sealed))
 
     def _read_calibrations(self, held: range) -> list[State]:
-        with self._reader(self.calibration_topic) as reader:
+        with discarding(self.reader(self.calibration_topic)) as reader:
             messages = finish(self._read(reader, self.calibration_topic, 0, held))
         chain: list[State] = []
         for _, value in messages:
@@ -191,7 +183,7 @@ class GroupStore:
         position, deadline = span.start, time.monotonic() + _STALL_SECONDS
         reader.assign({partition: position})
         while position < span.stop:
-            if run := reader.read(len(span), 0.02).get(partition):
+            if run := reader.read(len(span), _STEP_SECONDS).get(partition):
                 run = run.between(position, span.stop)
                 messages += zip(run.keys, run.values, strict=True)
                 position, deadline = run.position, time.monotonic() + _STALL_SECONDS

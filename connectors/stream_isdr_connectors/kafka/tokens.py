@@ -2,7 +2,6 @@
 
 import os
 import time
-from base64 import b64encode
 from http import HTTPStatus
 from http.client import HTTPException
 from pathlib import Path
@@ -16,6 +15,7 @@ import msgspec
 from stream_isdr.errors import ConnectorError
 from stream_isdr_connectors.kafka.client import REQUEST_SECONDS, Outage
 from stream_isdr_connectors.kafka.settings import PASSWORD, KafkaSettings, given
+from stream_isdr_connectors.security import basic_authorization
 
 _UNKNOWN_LIFE_SECONDS = 60.0
 _REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
@@ -55,8 +55,8 @@ class Tokens:
         settings = self._settings
         form = given({"grant_type": "client_credentials", "scope": settings.token_scope})
         request = Request(str(settings.token_url), urlencode(form).encode())
-        secret = f"{quote_plus(str(settings.username))}:{quote_plus(os.environ[PASSWORD])}"
-        request.add_unredirected_header("Authorization", f"Basic {b64encode(secret.encode()).decode()}")
+        login = basic_authorization(quote_plus(str(settings.username)), quote_plus(os.environ[PASSWORD]))
+        request.add_unredirected_header("Authorization", login)
         try:
             with urlopen(request, timeout=REQUEST_SECONDS / 2) as answer:
                 return msgspec.json.decode(answer.read(), type=_Grant, strict=False)

@@ -13,23 +13,20 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from stream_isdr.config import Config
 from stream_isdr.errors import ConfigError, ConnectorError
-from stream_isdr.validation import Seconds, Settings
+from stream_isdr.validation import Seconds
+from stream_isdr_connectors.security import SecuritySettings
 
 PASSWORD = "ISDR_MQTT_PASSWORD"
 
 _URL = re.compile(r"(?i:mqtt)://(?:\[(?P<ip>[0-9A-Fa-f:.]+)\]|(?P<host>[\w.-]+))(?::(?P<port>\d{1,5}))?/(?P<topic>.+)")
 _FILTER = re.compile(r"(?:(?:[^/+#\0]*|\+)/)*(?:[^/+#\0]*|\+|#)")
 _PLAIN_PORT, _TLS_PORT = 1883, 8883
+_RECONNECT_SECONDS = 1, 4  # at first, and at most
 
 
-class MqttSettings(Settings):
+class MqttSettings(SecuritySettings):
     version: Literal[3, 5] = 5  # 3 is MQTT 3.1.1
     connect_seconds: Seconds = 5
-    tls: bool | None = None  # by default on port 8883, and whenever another security setting is given
-    ca_file: str | None = None
-    certificate_file: str | None = None
-    key_file: str | None = None
-    username: str | None = None
 
 
 class MqttBroker:
@@ -65,7 +62,7 @@ class MqttBroker:
             manual_ack=True,
         )
         client.connect_timeout = settings.connect_seconds
-        client.reconnect_delay_set(1, 4)
+        client.reconnect_delay_set(*_RECONNECT_SECONDS)
         client.username_pw_set(settings.username, os.environ.get(PASSWORD) if settings.username else None)
         return client
 

@@ -17,13 +17,14 @@ from stream_isdr.errors import ConfigError, ConnectorError
 from stream_isdr.table import Table
 from stream_isdr_connectors.formats import render_messages
 from stream_isdr_connectors.mqtt.broker import MqttBroker, disconnect
+from stream_isdr_connectors.outages import RETRY_SECONDS, OutageLog
 from stream_isdr_connectors.truncation import truncated
 
 _log = logging.getLogger(__name__)
 _MOST_IN_FLIGHT = 20
 _LARGEST_PACKET = (1 << 28) - 1  # in the protocol
 _PACKET_OVERHEAD = 16  # beside the topic's name
-_ANSWER_SECONDS, _CLOSE_SECONDS, _RETRY_SECONDS = 15, 2, 0.5
+_ANSWER_SECONDS, _CLOSE_SECONDS = 15, 2
 # MQTT 3.1.1 announces no size limit. It is guessed from a large message that costs the connection time after time.
 _LOSSES_TO_SHORTEN, _SURELY_FITS = 3, 1024
 
@@ -62,6 +63,7 @@ class MqttSink(Sink):
         if not {"+", "#"}.isdisjoint(self.broker.topic):
             raise ConfigError(f"a sink's topic takes no + or #; got {url}")
         self._connection: _PublishingConnection | None = None
+        self._outages = OutageLog(self.broker.name)
         self._unsent: deque[bytes] = deque()
         self._suspects = 0  # messages that were in flight at a loss; they go again one at a time
         self._losses = 0  # since the last answer
@@ -74,7 +76,7 @@ class MqttSink(Sink):
         self._connection = _PublishingConnection(self.broker)
 
     def write(self, rows: Table, batch: Batch) -> None:
-        self._unsent.extend(render_messages(rows, self.config))
+        self._unsent.extend(render_messages(rows))
         while self._unsent:
             self._advance()
 
@@ -95,10 +97,10 @@ class MqttSink(Sink):
             try:
                 self.open()
             except ConnectorError as error:
-                self._report(str(error))
+                self.problem = self._outages.note(error)
                 if not self.carry_on():
                     raise
-                time.sleep(_RETRY_SECONDS)
+                time.sleep(RETRY_SECONDS)
         elif self._unsent and len(connection.in_flight) < (1 if self._suspects else connection.window):
             payload = self._fitted(self._unsent.popleft(), connection.payload_bytes)
             connection.in_flight[connection.client.publish(self.broker.topic, payload, qos=1).mid] = payload
@@ -117,10 +119,11 @@ class MqttSink(Sink):
         else:
             del connection.in_flight[mid]
             self._suspects, self._losses = max(0, self._suspects - 1), 0
-            self._report(None)
+            self.problem = self._outages.note(None)
 
     def _recover(self, lost: _PublishingConnection, reason: object) -> None:
-        self._report(f"{self.broker.name}: the connection was lost while writing to {self.broker.topic} ({reason})")
+        cause = f"{self.broker.name}: the connection was lost while writing to {self.broker.topic} ({reason})"
+        self.problem = self._outages.note(cause)
         disconnect(lost.client)
         self._connection = None
         self._unsent.extendleft(reversed(lost.in_flight.values()))
@@ -128,9 +131,9 @@ class MqttSink(Sink):
         if self._losses >= _LOSSES_TO_SHORTEN and len(self._unsent[0]) > _SURELY_FITS:
             self._guessed_bytes = min(self._guessed_bytes, len(self._unsent[0]) // 2)
         if self._losses > _LOSSES_TO_SHORTEN and not self.carry_on():
-            raise ConnectorError(str(self.problem))
+            raise ConnectorError(cause)
         if self._losses > 1:
-            time.sleep(_RETRY_SECONDS)
+            time.sleep(RETRY_SECONDS)
 
     def _fitted(self, payload: bytes, announced_bytes: int) -> bytes:
         if len(payload) <= (limit := min(announced_bytes, self._guessed_bytes)):
@@ -143,8 +146,3 @@ class MqttSink(Sink):
                 "raise the broker's maximum packet size"
             )
         return short or payload
-
-    def _report(self, problem: str | None) -> None:
-        if problem != self.problem:
-            _log.warning("%s", f"{problem}; waiting for it" if problem else f"{self.broker.name} answers again")
-        self.problem = problem

@@ -1,11 +1,11 @@
 """An MQTT topic filter as a source."""
 
-import logging
 import queue
 import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,11 +20,14 @@ from stream_isdr.errors import ConfigError
 from stream_isdr_connectors.formats import PayloadReader, RegistryUnavailable
 from stream_isdr_connectors.mqtt.broker import MqttBroker, disconnect
 from stream_isdr_connectors.mqtt.sink import MqttSink
+from stream_isdr_connectors.outages import RETRY_SECONDS, OutageLog
 
-_log = logging.getLogger(__name__)
 _SHARING = re.compile(r"^\$(share/[^/]+|queue)/")  # no part of the topics that a filter matches
 _INBOX, _RECEIVE_MAXIMUM = 10_000, 65_535
 _SESSION_SECONDS, _RECONNECT_SECONDS = 7 * 24 * 3600, 300
+_QUIET_SECONDS = 0.2
+_STALL_SECONDS = 0.01  # of quiet, after which the broker may be waiting for acknowledgements
+_BURST_SECONDS = 0.002  # for the rest of a burst to arrive
 
 
 class _Subscription:
@@ -33,7 +36,7 @@ class _Subscription:
     def __init__(self, broker: MqttBroker, session: str | None) -> None:
         self.client = broker.client(session, reconnects=True)
         self.is_open = False
-        self.problem: str | None = None
+        self.outages = OutageLog(broker.name)
         self.connections = 0
         self._broker, self._session = broker, session
         self._first_outcome = queue.SimpleQueue[Any]()
@@ -68,16 +71,14 @@ class _Subscription:
         self._report(f"cannot subscribe to {self._broker.topic}: {reasons[0]}" if reasons[0].is_failure else None)
 
     def _lost(self, client: paho.Client, _: Any, flags: Any, reason: Any, properties: Any) -> None:
-        if not self.problem:
+        if not self.outages.problem:
             self._report(f"the connection was lost ({reason})")
 
     def _report(self, cause: object) -> None:
-        problem = None if cause is None else f"{self._broker.name}: {cause}"
-        if not self.is_open:
+        if self.is_open:
+            self.outages.note(None if cause is None else f"{self._broker.name}: {cause}")
+        else:
             self._first_outcome.put(cause)
-        elif problem != self.problem:
-            _log.warning("%s", f"{problem}; waiting for it" if problem else f"{self._broker.name} answers again")
-        self.problem = problem
 
 
 class _Arrival(NamedTuple):
@@ -98,21 +99,22 @@ class MqttSource(Source):
     def __init__(self, url: str, config: Config) -> None:
         super().__init__(url, config)
         self._broker = MqttBroker(url, config)
+        self._filter = _SHARING.sub("", self._broker.topic)
+        self._matches = lru_cache(_INBOX)(partial(paho.topic_matches_sub, self._filter))
         self._payloads = PayloadReader(config, self.saved_reading, bare_words=True)
         self.subscription = _Subscription(self._broker, config.group)
         self._matched_sinks: list[MqttBroker] = []  # whose topics the filter matches, on whichever broker
         self._inbox: queue.Queue[_Arrival] = queue.Queue(_INBOX)
         self._unread: list[_Arrival] = []
         self._receipts: list[tuple[int, int]] = []  # connection and message id
-        self._problem: str | None = None
+        self._outages = OutageLog("the schema registry")
         self._closed = False
 
     def ledger(self, sinks: Sequence[Sink]) -> Ledger | None:
         if self.config.until_end:
             raise ConfigError("until_end: an MQTT topic has no end; stop the run with Ctrl-C or SIGTERM")
-        topics = _SHARING.sub("", self._broker.topic)
         brokers = [sink.broker for sink in sinks if isinstance(sink, MqttSink)]
-        self._matched_sinks = [broker for broker in brokers if paho.topic_matches_sub(topics, broker.topic)]
+        self._matched_sinks = [broker for broker in brokers if self._matches(broker.topic)]
         self._refuse_loop([broker for broker in self._matched_sinks if broker.server == self._broker.server])
         return None
 
@@ -129,8 +131,8 @@ class MqttSource(Source):
         arrivals = self._unread
         if not arrivals:
             with suppress(queue.Empty):
-                arrivals.append(self._inbox.get(timeout=0.01 if self._receipts else 0.2))
-                time.sleep(0.002)  # lets a burst gather
+                arrivals.append(self._inbox.get(timeout=_STALL_SECONDS if self._receipts else _QUIET_SECONDS))
+                time.sleep(_BURST_SECONDS)
                 arrivals += [self._inbox.get_nowait() for _ in range(self._inbox.qsize())]
         self.awaits_checkpoint = bool(self._receipts) and not arrivals
         if not arrivals:
@@ -138,23 +140,26 @@ class MqttSource(Source):
         topics = [arrival.message.topic for arrival in arrivals]
         try:
             batch = self._payloads.read(
-                # A retained message is an old one, sent again to each new subscription. MQTT 3.1.1 cannot decline it.
-                [None if arrival.message.retain else bytes(arrival.message.payload) for arrival in arrivals],
+                [bytes(each.message.payload) if self._is_wanted(each.message) else None for each in arrivals],
                 {"topic": topics},
                 message_keys=[topic.encode() for topic in topics],
                 message_times=np.array([arrival.time for arrival in arrivals]),
             )
         except RegistryUnavailable as error:
-            if not self._problem:
-                _log.warning("%s; trying again", error)
-            self._problem = str(error)
-            time.sleep(0.5)
+            self._outages.note(error)
+            time.sleep(RETRY_SECONDS)
             return []
-        self._unread, self._problem = [], None
+        self._unread = []
+        self._outages.note(None)
         self._receipts += [(arrival.connection, arrival.message.mid) for arrival in arrivals if arrival.message.qos]
         if not self.config.group:
             self.acknowledge()  # no later run could have them again
         return [batch]
+
+    def _is_wanted(self, message: paho.MQTTMessage) -> bool:
+        """A retained message is an old one, which MQTT 3.1.1 cannot decline. A session keeps its earlier filters."""
+        may_be_stale = self.config.group and not self._filter.startswith("$")  # `$` begins a broker's own forms
+        return not message.retain and (not may_be_stale or self._matches(message.topic))
 
     def acknowledge(self) -> None:
         for connection, mid in self._receipts:
@@ -163,8 +168,8 @@ class MqttSource(Source):
         self._receipts = []
 
     def status(self) -> SourceStatus:
-        away = self.subscription.problem
-        return SourceStatus(lag=None if away else self._inbox.qsize(), problem=away or self._problem)
+        away = self.subscription.outages.problem
+        return SourceStatus(lag=None if away else self._inbox.qsize(), problem=away or self._outages.problem)
 
     def close(self) -> None:
         self._closed = True
@@ -175,5 +180,5 @@ class MqttSource(Source):
         arrival = _Arrival(message, round(time.time(), 3), self.subscription.connections)
         while not self._closed:
             with suppress(queue.Full):
-                return self._inbox.put(arrival, timeout=0.2)
+                return self._inbox.put(arrival, timeout=_QUIET_SECONDS)
         return None

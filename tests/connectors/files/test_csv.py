@@ -121,6 +121,11 @@ def test_a_row_of_totals_is_no_record(read):
     assert (len(result.records), result.reasons) == (4, ["the last row holds totals, not a record"])
 
 
+def test_a_row_of_totals_is_no_record_in_a_batch_of_its_own(read, small_batches):
+    result = read("n,sold\n" + "".join(f"{number},2\n" for number in range(14)) + "Total,28\n")
+    assert (len(result.records), len(result.rejects)) == (14, 1)
+
+
 def test_totals_under_a_label_are_known_by_their_sums(read):
     assert read("shop,sold\na,1\nb,5\nc,2\nTotal,8\n").column("shop") == ["a", "b", "c"]
 

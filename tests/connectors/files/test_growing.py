@@ -14,6 +14,7 @@ from tests.connectors.helpers import Read, drain, opened, saved
 
 CONTENTS = {
     "csv": 'pump,heat\n"a, b",21.5\nb,23.5\n',
+    "quoted lines": 'note,heat\r\n"a\r\nb, c\n",21.5\r\nb,22\r\nc,23\r\n"d\n\ne",23.5\r\n',
     "jsonl": '{"heat":21.5}\n{"heat":23.5}\n',
     "array": '[{"heat":21.5},\n{"heat":23.5}]',
     "points": "m,a=b heat=21.5 1700000000\nm,a=b heat=23.5 1700000001\n",
@@ -48,6 +49,11 @@ def test_a_last_line_that_waits_is_announced_and_the_advice_works(read, caplog):
     assert "line 3" in caplog.text and "input.complete=true" in caplog.text
     assert read(content, config=config, complete=True).column("heat") == ["21.5", "23"]
     assert read('{"a":1}\n{"a":2}', config=config).column("a") == [1, 2]
+
+
+def test_a_stray_quote_does_not_hold_up_the_rows_of_a_growing_file(read):
+    result = read('pump,heat\na,1\n"b,2\nc,3\nd,4\ne,5\n', config={"state": "state"})
+    assert (result.column("heat"), [reject.raw for reject in result.rejects]) == (["1", "3", "4", "5"], [b'"b,2'])
 
 
 @pytest.fixture

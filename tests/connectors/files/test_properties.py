@@ -8,7 +8,6 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from stream_isdr.config import Config
 from stream_isdr.errors import DataError
 from stream_isdr.table import Table
 from stream_isdr_connectors.formats import render_messages
@@ -71,7 +70,7 @@ def test_every_message_is_accounted_for_whatever_its_neighbours(options, message
     for part in ("records", "keys", "times", "reasons"):
         assert repr(_sorted(getattr(whole, part))) == repr(_sorted([x for one in singles for x in getattr(one, part)]))
     rows = Table.from_records(whole.records)
-    assert len([json.loads(message) for message in render_messages(rows, Config())]) == len(rows)
+    assert len([json.loads(message) for message in render_messages(rows)]) == len(rows)
 
 
 def _sorted(items):
@@ -125,7 +124,7 @@ def test_rendered_rows_are_plain_json():
         "x": np.array([np.nan, 0.5]),
         'a"': [np.int8(1), "\n"],
     }
-    assert list(map(json.loads, render_messages(Table(rows), Config()))) == [
+    assert list(map(json.loads, render_messages(Table(rows)))) == [
         {"bits": [3, 400], "x": None, 'a"': 1},
         {"bits": [1, 20], "x": 0.5, 'a"': "\n"},
     ]

@@ -229,6 +229,12 @@ def test_a_sink_that_is_told_to_append_keeps_earlier_lines(tmp_path, state):
     assert (tmp_path / "events.jsonl").read_text() == '{"n":1}\n{"n":2}\n'
 
 
+def test_a_group_does_not_take_a_file_with_no_line_end_for_half_a_record():
+    Path("out.jsonl").write_text('{"notes": "mine"}')
+    write(opened("out.jsonl", source=LIVE, group="g"), 1).close(True)
+    assert Path("out.jsonl.earlier").read_text() == '{"notes": "mine"}'
+
+
 @pytest.mark.parametrize("config", [{}, {"state": "state"}, {"source": LIVE}])
 def test_a_rewritten_output_keeps_its_mode(config):
     Path("out.csv").write_text("earlier")

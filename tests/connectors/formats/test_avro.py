@@ -63,7 +63,9 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append((self.path, self.headers["Authorization"]))
         self.send_response(self.server.failure or (200 if self.path in ANSWERS else 404))
         self.end_headers()
-        self.wfile.write(json.dumps(ANSWERS.get(self.path, {"error_code": 40403})).encode())
+        # An id is a signed 32-bit integer, and older registries know no GUIDs.
+        has_route = "/ids/" in self.path and int(self.path.rpartition("/")[2]) < 2**31
+        self.wfile.write(json.dumps(ANSWERS.get(self.path, {"error_code": 40403 if has_route else 404})).encode())
 
     def log_message(self, *_):
         pass
@@ -166,6 +168,12 @@ def test_a_key_outlasts_its_schema_id(registry):
     result = read_messages([{"t": 1}] * 3, keys=keys, registry=registry.url)
     assert result.keys == [b'{"room":"lab"}', b'{"room":"lab"}', keys[2]]
     assert read_messages([{"t": 1}] * 3, keys=keys, version=1, registry=registry.url).keys == keys
+
+
+def test_binary_that_only_begins_like_a_schemas_name_stops_nothing(registry):
+    binary = [b"\0" + b"\xff" * 15, b"\1" * 20]
+    result = read_messages([{"t": 1}, {"t": 2}, *binary], keys=binary * 2, registry=registry.url)
+    assert (result.keys, len(result.rejects)) == (binary, 2)
 
 
 def test_a_decimal_that_carries_its_scale(registry):

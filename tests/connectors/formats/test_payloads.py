@@ -1,8 +1,10 @@
+import json
 import math
 
 import pytest
 
 from stream_isdr.config import Config
+from stream_isdr.contracts import SavedReading
 from stream_isdr.encoders.record import RecordEncoder
 from stream_isdr.errors import ConfigError
 from stream_isdr.fields.values import as_number
@@ -82,6 +84,8 @@ def test_senml_settings_apply_by_pattern():
     config = {"fields": {"*/temp": {"type": "scalar"}}}
     pack = [{"n": "a/temp", "v": 1}, {"n": "b/temp", "v": 2}, {"n": "a/hum", "v": 3}]
     assert read_messages([pack], config).column("any/temp") == [1, 2, None]
+    reader = PayloadReader(Config(), SavedReading({"any/temp": {"type": "scalar"}}))  # as an encoder file has it
+    assert reader.read([json.dumps(pack).encode()], {}).table["any/temp"] == [1, 2, None]
 
 
 def test_debezium_gives_the_row_after_and_nothing_for_a_delete():

@@ -118,11 +118,6 @@ def test_dates_in_both_orders_stop(column):
         column(["31/01/2024", "02/01/2024", "01/31/2024"])
 
 
-def test_spreadsheet_day_numbers_are_pointed_out(read, caplog):
-    read("date,x\n45352.5,1\n45353,2\n")
-    assert "spreadsheet's day numbers" in caplog.text
-
-
 def test_declared_sentinels_are_missing_in_any_spelling(column):
     cells = ["1,5", "-127", "-127,0", "ERR", "true", "-12"]
     assert column(cells, missing=["-127", "ERR", 1]) == ["1.5", None, None, None, "true", "-12"]

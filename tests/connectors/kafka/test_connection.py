@@ -70,11 +70,12 @@ def test_client_settings_pass_through_and_wrong_ones_are_named(kafka, job, monke
 
 
 def test_an_error_is_judged_by_its_code_and_not_by_the_names_in_it(kafka, client):
-    admin = choose_client(kafka.address, KafkaSettings(client=client)).admin(30)
-    with pytest.raises(Outage, match="invalid-records-too-large"):
+    connect = choose_client(kafka.address, KafkaSettings(client=client))
+    admin = connect.admin(30)
+    with pytest.raises(Outage, match="invalid-records-too-large"), connect.translating("invalid-records-too-large"):
         admin.offsets("invalid-records-too-large", [0], last=True)
     with pytest.raises(ConnectorError, match="creating passing") as refusal:
-        admin.create("passing", 1, 1, {"no.such.setting": "1"})
+        connect.within(30, "creating passing", lambda: admin.create("passing", 1, 1, {"no.such.setting": "1"}))
     assert not isinstance(refusal.value, Outage)
     admin.close()
 

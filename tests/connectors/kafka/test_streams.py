@@ -16,7 +16,8 @@ from stream_isdr_connectors.files import FileSink
 from stream_isdr_connectors.formats import PayloadReader, RegistryUnavailable
 from stream_isdr_connectors.kafka import KafkaSource
 from tests.broker.topics import wait_for
-from tests.connectors.kafka.workers import pipeline, readings, run, running, without
+from tests.connectors.kafka.conftest import one_client
+from tests.connectors.kafka.workers import pipeline, readings, run, run_and_crash, running, without
 
 
 def lines(path):
@@ -37,6 +38,23 @@ def test_real_data_gives_the_bits_and_predictions_of_a_file_run(kafka, job, tmp_
         assert found == [row[column] for row in lines(tmp_path / f"{column}.jsonl")]
     late = zip(kafka.rows(f"{topic}-prediction")[300:], records[300:], strict=True)
     assert sum(row["prediction"] in (record["phishing"], str(record["phishing"]).lower()) for row, record in late) > 320
+
+
+@one_client
+def test_forecasts_go_on_after_a_crash_as_in_a_file_run(kafka, job, tmp_path, monkeypatch):
+    topic, settings = job("forecast", partitions=2)
+    records = [{**record, "time": 1_700_000_000 + number // 4 * 60} for number, record in enumerate(readings(800, 4))]
+    task = {"task": "forecast", "target": "load", "forecast.horizon": 3, "keep": ["sensor", "time"]}
+    for part, crashes in (records[:500], False), (records[500:600], True), (records[600:], False):
+        kafka.send(topic, part, key="sensor")
+        run_and_crash(settings | task, monkeypatch) if crashes else run(settings | task)
+    (tmp_path / "in.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    pipeline({**task, "source": "in.jsonl", "sink": "out.jsonl"}).run()
+    streamed, filed = (
+        sorted((row["time"], row["sensor"], row["forecast"], row["lower"], row["upper"]) for row in rows)
+        for rows in (kafka.rows(f"{topic}-out"), lines(tmp_path / "out.jsonl"))
+    )
+    assert streamed == filed and len(streamed[-1][2]) == 3
 
 
 def test_one_model_learns_from_all_partitions_through_a_topic_of_codes(kafka, job, isdr):
@@ -214,7 +232,7 @@ def test_another_name_for_the_same_cluster_is_still_exactly_once(kafka, job, cap
         ({"kafka.sasl": "OAUTHBEARER", "kafka.token_url": "http://login/token"}, "expected https://"),
         ({"kafka.ca_file": "absent.pem"}, "kafka.ca_file: cannot read"),
         ({"kafka.consumer.isolation.level": "read_uncommitted"}, "isdr sets this itself"),
-        ({"kafka.common.client.id": "${ISDR_ABSENT}"}, "no variable 'ISDR_ABSENT'"),
+        ({"kafka.common.client.id": "${ISDR_ABSENT}"}, "variable ISDR_ABSENT, which is not set"),
     ],
 )
 def test_wrong_settings_are_refused_before_connecting(settings, message):

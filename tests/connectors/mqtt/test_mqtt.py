@@ -56,6 +56,32 @@ def test_a_group_gets_what_came_while_it_was_away_and_what_it_had_not_saved(mosq
     assert values(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())) == list(range(110))
 
 
+def test_a_group_whose_filter_has_changed_skips_the_earlier_topics(mosquitto, tmp_path):
+    settings = {**FIELD, "sink": "out.jsonl", "group": "line-1"}
+    with running({**settings, "source": mosquitto.url("office/#")}) as live:
+        subscribed(live)
+    with running({**settings, "source": mosquitto.url("plant/#")}) as live:
+        subscribed(live)
+        mosquitto.publish(*numbers(0, 1), ("office/a", "99"), *numbers(1, 2))
+        wait_for(lambda: live.counts["in"] == 3)
+    assert values(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())) == [0, 1]
+
+
+def test_incidents_are_published_across_a_restart_of_the_broker(mosquitto):
+    events = mosquitto.listen("alerts")
+    settings = {"task": "detect", "source": mosquitto.url("plant/+"), "alerts": mosquitto.url("alerts")}
+    with running({**settings, "detect.rules.value.above": 90, "calibration.records": 1}) as live:
+        subscribed(live)
+        mosquitto.publish(("plant/a", "20"), ("plant/a", "95"))
+        wait_for(lambda: events)
+        mosquitto.stop()
+        mosquitto.start()
+        mosquitto.publish(("plant/b", "96"))
+        wait_for(lambda: events[-1]["key"] == "plant/b")
+    found = {(event["key"], event["state"], event["value"]) for event in events}
+    assert found == {("plant/a", "opened", 95), ("plant/b", "opened", 96)}
+
+
 def test_an_outage_shows_as_a_problem_and_is_waited_out(mosquitto):
     rows = mosquitto.listen("out")
     with running({**FIELD, "source": mosquitto.url("plant/a"), "sink": mosquitto.url("out")}) as live:
