@@ -4,7 +4,7 @@ import math
 from collections import Counter, deque
 from collections.abc import Callable, Container
 from statistics import median_low
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 import numpy as np
 
@@ -58,6 +58,7 @@ class Measurer:
         self._encoding: Encoding | None = None
         self._silent = SensorNames()
         self._unwanted: set[str] | None = None  # in the first record, yet not declared
+        self._followed: Callable[[], Partition | None] = lambda: None
         self._detects = pipeline.config.task == "detect"
         self.counts: Counter[str] = Counter()
         self.totals = RunTotals()
@@ -75,8 +76,10 @@ class Measurer:
         return [task.encoder for task in self.tasks if task.encoder]
 
     def prepare(self, batch: Batch) -> None:
-        self._batch_began = self._clock()
-        self.totals.follow(self.held[batch.partition])
+        self._batch_began, partition = self._clock(), self.held[batch.partition]
+        if partition is not self._followed():  # a look-up for each small batch would show
+            self.totals.follow(partition)
+            self._followed = ref(partition)
 
     def observe(self, batch: Batch, rows: Table) -> None:
         if self._detects:

@@ -34,7 +34,7 @@ def test_the_regression_finds_its_weights_despite_outliers():
     def fit(regression, space, samples):
         for row in range(len(samples)):
             if add_sample(regression[0], samples[row], space[0]):
-                solve(regression[0], np.int64(1), space[0])
+                solve(regression[0], 1, space[0])
 
     inputs, weights = RNG.normal(size=(5000, INPUTS)), RNG.normal(size=INPUTS)
     inputs[:, 3] = weights[3] = 0
@@ -49,7 +49,7 @@ def test_a_gap_is_bridged_by_the_season_and_the_trend():
     def refill(history, values):
         for value in values:
             push(history[0], value)
-        bridge(history[0], np.int64(2), np.int64(5), np.int64(7))
+        bridge(history[0], 2, 5, 7)
         for lag in range(len(values)):
             values[-1 - lag] = past(history[0], lag)
 

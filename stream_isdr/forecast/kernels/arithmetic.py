@@ -10,22 +10,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from stream_isdr import compiling
-from stream_isdr.compiling import Function, inlined
+from stream_isdr.compiling import inlined
 
 WIDTH = 32  # numbers that `add_products` handles at once
 LARGEST = 1e24  # a value beyond this counts as missing, so that sums fit in float32
 TINY = 1e-30  # added to divisors, and to averages that would otherwise decay into slow subnormal numbers
 
-# numba compiles a function anew for each constant integer that it is given, unless that is wrapped in this.
-variable: Any = np.int64
-
 _ROW, _INDEX = ir.VectorType(ir.FloatType(), WIDTH), ir.IntType(32)
-
-
-def pasted(function: Function) -> Function:
-    """For a large function with one caller. Each level of real calls optimises all the code below it once more."""
-    return compiling.compiled(function, _nrt=False, inline="always")
 
 
 @inlined

@@ -1,7 +1,7 @@
 """The next change as a linear function of the last ones, applied step after step. It follows rhythms of any length."""
 
 from stream_isdr.compiling import Array, Struct, kernel
-from stream_isdr.forecast.kernels.arithmetic import WIDTH, dot, limited, variable
+from stream_isdr.forecast.kernels.arithmetic import WIDTH, dot, limited
 from stream_isdr.forecast.kernels.history import place
 from stream_isdr.forecast.kernels.regression import INPUTS, add_sample, solve
 
@@ -17,7 +17,7 @@ def learn_autoregression(regression: Struct, history: Struct, sample: Array, spa
         sample[index] = values[start + index] - before
     sample[INPUTS] = values[place(history, 0)] - before
     if add_sample(regression, sample, space):
-        solve(regression, variable(1), space)
+        solve(regression, 1, space)
 
 
 @kernel

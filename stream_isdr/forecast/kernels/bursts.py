@@ -6,8 +6,8 @@ for long becomes the series' range, and runs that keep to a timetable are its ro
 
 import numpy as np
 
-from stream_isdr.compiling import Array, Struct, inlined, kernel
-from stream_isdr.forecast.kernels.arithmetic import clip, overwrite, pasted
+from stream_isdr.compiling import Array, Struct, inlined, kernel, pasted
+from stream_isdr.forecast.kernels.arithmetic import clip, overwrite
 from stream_isdr.forecast.kernels.calendar import move_calendar
 from stream_isdr.forecast.kernels.history import LENGTH, bridge, past, rewrite
 from stream_isdr.forecast.kernels.intervals import recalibrate

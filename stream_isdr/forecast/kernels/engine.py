@@ -2,8 +2,8 @@
 
 import math
 
-from stream_isdr.compiling import Array, Struct, entry_kernel, kernel
-from stream_isdr.forecast.kernels.arithmetic import LARGEST, TINY, limited, pasted, variable
+from stream_isdr.compiling import Array, Struct, entry_kernel, kernel, pasted
+from stream_isdr.forecast.kernels.arithmetic import LARGEST, TINY, limited
 from stream_isdr.forecast.kernels.autoregression import learn_autoregression
 from stream_isdr.forecast.kernels.bursts import follow_rescaling, screen, screen_start, season_to_copy
 from stream_isdr.forecast.kernels.calendar import move_calendar, observe_calendar
@@ -128,7 +128,7 @@ def _store(series: Struct, actuals: Array, value: float, ticks: int, forgotten: 
     for lag in range(min(ticks, len(actuals))):
         actuals[(history.ticks - lag) % len(actuals)] = math.nan if lag or series.burst.ignored else value
     if ticks + forgotten > 1:
-        bridge(history, variable(0), ticks - 1 + forgotten, season_to_copy(series, ticks + forgotten))
+        bridge(history, 0, ticks - 1 + forgotten, season_to_copy(series, ticks + forgotten))
 
 
 @pasted
@@ -146,8 +146,8 @@ def _follow_seasons(memory: SeriesArrays, row: int, work: Struct) -> None:
                 band.mixture.count = min(band.mixture.count, _DOUBTED_COUNT)
         if short != series.short.length:
             set_length(series.short, short)
-    observe_season(series.short, history, variable(_SHORT_CYCLES))
-    observe_season(series.long, history, variable(_LONG_CYCLES))
+    observe_season(series.short, history, _SHORT_CYCLES)
+    observe_season(series.long, history, _LONG_CYCLES)
 
 
 @pasted

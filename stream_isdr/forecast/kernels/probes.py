@@ -4,7 +4,7 @@ import math
 
 from stream_isdr.compiling import Array, Struct, inlined, kernel
 from stream_isdr.forecast.kernels import layout, mixture
-from stream_isdr.forecast.kernels.arithmetic import TINY, WIDTH, dot, from_bfloat16, to_bfloat16, variable
+from stream_isdr.forecast.kernels.arithmetic import TINY, WIDTH, dot, from_bfloat16, to_bfloat16
 from stream_isdr.forecast.kernels.covariates import LAGS, PAST_INPUTS, SEAT_INPUTS, SEATS, as_input, value_at
 from stream_isdr.forecast.kernels.forecasting import phase_of
 from stream_isdr.forecast.kernels.intervals import LOWER, observe_end, observe_error, position, quick_reach, unit_of
@@ -72,7 +72,7 @@ def judge_probes(memory: SeriesArrays, row: int, ends: Array, totals: Array, wor
             field_band.gain += ((error - told) / (band.mixture.scale + told + TINY) - field_band.gain) / _GAIN_MEMORY
             if add_sample(field_band.regression, sample, work.regression):
                 solve(field_band.regression, end, work.regression)
-                fit_first(variable(PAST_INPUTS), field_band.past_weights, work.regression)
+                fit_first(PAST_INPUTS, field_band.past_weights, work.regression)
 
 
 @inlined

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from stream_isdr.compiling import Array, Struct, kernel
-from stream_isdr.forecast.kernels.arithmetic import TINY, WIDTH, add_products, dot, limited, variable
+from stream_isdr.forecast.kernels.arithmetic import TINY, WIDTH, add_products, dot, limited
 
 INPUTS = WIDTH - 1  # a sample is its inputs, then its target
 _DIAGONALS = WIDTH // 2 + 1
@@ -80,7 +80,7 @@ def solve(regression: Struct, overlap: int, space: Struct) -> None:
                 factor[row, column] = rest * factor[column, column]
             else:
                 factor[row, column] = 1 / math.sqrt(rest) if rest > TINY else 0.0  # kept inverted
-    fit_first(variable(INPUTS), regression.weights, space)
+    fit_first(INPUTS, regression.weights, space)
     fading = 1 - regression.unsolved / min(2 * WIDTH + _YOUNG_MEMORY * regression.count, _MEMORY)
     for diagonal in range(_DIAGONALS):
         for index in range(WIDTH):
