@@ -119,7 +119,7 @@ def messages(frame):
     bits = np.sort(np.random.default_rng(0).integers(0, 2000, (count, 90), np.int16))
     harness.heading("Messages, in batches of 2,000, per message")
     harness.row("Read flat JSON", count, lambda: reader.read(payloads, place))
-    harness.row("Write a place and 90 bits", count, lambda: render_messages(Table(place | {"bits": bits}), config))
+    harness.row("Write a place and 90 bits", count, lambda: render_messages(Table(place | {"bits": bits})))
 
 
 def growth(folder, rows):
