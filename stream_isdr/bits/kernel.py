@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from inspect import getmembers, isfunction
+from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
@@ -50,7 +51,7 @@ class CompiledSlider:
 
 
 @inlined
-def _copy_group(source: Array, start: int, target: Array, place: int) -> None:
+def _copy_group(source: Array, start: Any, target: Array, place: Any) -> None:
     at, to = np.uint64(start), np.uint64(place)
     group = source[at], source[at + np.uint64(1)], source[at + np.uint64(2)], source[at + np.uint64(3)]
     for member in range(_GROUP):

@@ -56,7 +56,7 @@ class Codebook:
             table.take(rows.view(np.intp), axis=0, out=out, mode="clip")
             return
         missed = rows >= len(table)
-        if wanted := self._stretch_for(buckets, first, len(table), np.count_nonzero(missed)):
+        if wanted := self._stretch_for(buckets, first, len(table), int(np.count_nonzero(missed))):
             self._table = first, table = wanted.start, self._compute(np.arange(wanted.start, wanted.stop))
             rows = (buckets - first).view(np.uint64)
             missed = rows >= len(table)

@@ -167,7 +167,7 @@ class CrossEncoder(Encoder):
             return self._codes_of(parsed, len(cells))
         # There are few combinations of the names, so each is encoded once.
         every = map(NameColumn, (each.names for each in parsed), np.indices(counts).reshape(len(counts), -1))
-        numbers = _numbered([each.rows for each in parsed], counts)
+        numbers: Indices = _numbered([each.rows for each in parsed], counts)
         return self._codes_of(list(every), math.prod(counts)).take(numbers, axis=0)
 
     def _codes_of(self, parsed: list[Any], count: int) -> Indices:

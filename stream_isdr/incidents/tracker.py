@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from stream_isdr.anomaly.findings import OPENED, RESOLVED, Findings, Reading
-from stream_isdr.contracts import Incident, State
+from stream_isdr.contracts import Batch, Incident, State
 from stream_isdr.errors import StateError
 from stream_isdr.fields.values import as_category
 from stream_isdr.incidents.events import LIMIT, SILENT, measures, time_text
 from stream_isdr.incidents.rules import HardLimits, LimitedField
 from stream_isdr.incidents.silence import FELL_SILENT, RETURNED, SilenceWatch
-from stream_isdr.table import Table, as_list, take
+from stream_isdr.table import as_list, take
 
 Key: TypeAlias = str | None
 
@@ -54,15 +54,18 @@ class IncidentTracker:
     def open_incidents(self) -> list[Incident]:
         return [each.event for key, own in self._open.items() if key not in self._unheard for each in own.values()]
 
-    def follow(self, table: Table, keys: Sequence[Key] | None, findings: Findings) -> list[tuple[int, Incident]]:
+    def follow(self, batch: Batch, findings: Findings) -> list[tuple[int, Incident]]:
         """The events of a batch in order, each with the row that brought it."""
+        table, keys = batch.table, batch.keys
         self._table, self._findings = table, findings
+        self._keyless = f"partition-{batch.partition}" if batch.partition else None  # or their ids could be equal
         verdicts, changes = findings.verdicts, defaultdict(list)
         if keys is not None:
             found = self._silence.follow(verdicts["slot"], verdicts["is_new"], findings.times, self._records)
             for row, *change in found.tolist():
                 changes[row].append(change)
-        keys = [None] * len(table) if keys is None else keys
+        else:
+            keys = [None] * len(table)
         limited = self._limits.read(table, findings)
         rows = {*np.flatnonzero(verdicts["event"] | verdicts["is_new"]).tolist(), *changes}
         if followed := self._keys_to_follow(keys, limited):
@@ -186,7 +189,7 @@ class IncidentTracker:
     ) -> OpenIncident:
         """Open an incident, or escalate the one that is open."""
         own = self._open.setdefault(key, {})
-        label = "/".join(filter(None, [key, name or SILENT, str(self._records + row)]))
+        label = "/".join(filter(None, [key or self._keyless, name or SILENT, str(self._records + row)]))
         found = found | {"reason": reason, "severity": _severity(severity), "fields": fields}
         event = Incident(label, "opened", key, time_text(time), name, **found)
         if held := own.get(name):

@@ -212,3 +212,12 @@ def test_a_device_that_died_at_the_switch_to_live_is_found():
     feed(old, readings(50))
     task.start_from([saved(old)], shared=False)
     assert [event.key for event in feed(task, without(readings(range(5000, 5020)), 1, 0))] == ["pump-1"]
+
+
+def test_keyless_partitions_that_fail_at_once_have_incidents_of_their_own():
+    ids = []
+    for partition in range(3):
+        task = task_with(LIMIT)
+        task.process(Batch(Table({"heat": [95.0]}), {}, partition=partition))
+        ids += [event.incident for event in task.incidents]
+    assert ids == ["heat/0", "partition-1/heat/0", "partition-2/heat/0"]

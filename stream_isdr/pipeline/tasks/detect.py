@@ -77,7 +77,7 @@ class IncidentFinder(NamedTuple):
 
     def follow(self, batch: Batch) -> tuple[Findings, list[tuple[int, Incident]]]:
         findings = self.detector.judge(batch.table, keys=batch.keys, times=batch.times)
-        return findings, self.tracker.follow(batch.table, batch.keys, findings)
+        return findings, self.tracker.follow(batch, findings)
 
 
 class DetectTask(Task):
