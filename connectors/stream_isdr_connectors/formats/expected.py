@@ -34,7 +34,11 @@ class ExpectedInput:
         return name_matches(name, (pattern for pattern in self.names if "*" not in pattern))
 
     def is_time(self, name: str) -> bool:
-        return name_matches(name, filter(None, [self.config.time, *self.declared.names(Kind.TIME)]))
+        return name_matches(name, self._times)
+
+    @cached_property
+    def _times(self) -> list[str]:
+        return [name for name in (self.config.time, *self.declared.names(Kind.TIME)) if name]
 
     def is_ignored(self, name: str) -> bool:
         return name_matches(name, self.config.calibration.ignore)

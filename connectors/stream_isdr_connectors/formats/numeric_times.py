@@ -103,7 +103,7 @@ class NumericTimes:
 
 def _guess(name: str, column: Column) -> str | None:
     """`None` while the column is empty."""
-    if (first := first_value(column)) is None:
+    if (first := first_value(column[:_SAMPLE_CELLS]) or first_value(column)) is None:
         return None
     numbers = as_numbers(column) if math.isfinite(as_number(first[1])) else np.empty(0)  # text is slow to try
     numbers = numbers[np.isfinite(numbers) & (numbers > 0)]  # the others may stand for "no date"
