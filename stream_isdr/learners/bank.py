@@ -92,11 +92,8 @@ class ModelBank:
         sine[:, 0], sine[:, 1] = angles.decode_many(np.stack([sine[:, 0], cosine[:, 0]], axis=1)), math.nan
         return sine
 
-    def note(self, slot: int, only_if_needed: bool) -> bytes:
-        models = self.models[slot if self.per_key else 0]
-        if only_if_needed and isinstance(models[0], BuiltInModel) and not models[0].needs_notes():
-            return b""
-        notes = [model.note() for model in models]
+    def note(self, slot: int) -> bytes:
+        notes = [model.note() for model in self.models[slot if self.per_key else 0]]
         return b"".join(notes) if all(notes) else b""
 
     def state(self, slots: Iterable[int]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from numba import typeof
 
 from stream_isdr.compiling import Array
 from stream_isdr.learners.kernels import classification, ensemble, regression
-from stream_isdr.learners.kernels.ensemble import AS_NOW, INDEX, LABEL, LEARN
+from stream_isdr.learners.kernels.ensemble import INDEX, LABEL, LEARN
 from stream_isdr.learners.kernels.experts import Experts
 from stream_isdr.learners.kernels.forest import NO_ROW, Forest, new_forest
 from stream_isdr.learners.kernels.growing import new_workspace
@@ -25,7 +25,6 @@ NO_SCORES = np.zeros((0, 0))
 
 _SLOTS_PER_ROW, _FEWEST_ROWS, _MOST_ROWS = 8, 64, 2048
 _TREES, _FEWER_TREES, _FEW_ROWS = 8, 4, 256
-_RECENT_VOTERS, _MEMORY_VOTERS = 8, 4  # from each leaf
 _RECENT_RENEWAL, _MEMORY_RENEWAL = 0.7, 2.5  # growing trees is the largest cost, and the memory changes slowly
 _MEMORY_RINGS = 2  # its size, for models that have all their trees
 _FIRST_REVIEW, _REVIEWS_PER_RING = 32, 8
@@ -75,8 +74,8 @@ class Ensemble:
             row_view=new_view(columns),
             tiles=new_tiles(columns, self.slots),
             linear=new_linear(count, outputs),
-            recent=new_forest(columns, width, self.ring, trees, _RECENT_VOTERS, _RECENT_RENEWAL),
-            memory=new_forest(columns, width, remembered, trees, _MEMORY_VOTERS, _MEMORY_RENEWAL),
+            recent=new_forest(columns, width, self.ring, trees, _RECENT_RENEWAL),
+            memory=new_forest(columns, width, remembered, trees, _MEMORY_RENEWAL),
             profiles=new_profiles(count * self.classifies, outputs),
             steps=new_steps(count),
             mixer=new_mixer(outputs, kind.FIRST_WEIGHTS, kind.FIRST_VARIANCES),
@@ -85,10 +84,16 @@ class Ensemble:
         self.columns, self.totals = self.experts.row_view.columns, self.experts.mixer.totals[0]
 
     def call(
-        self, mode: int, rows: Array, labels: Array, answers: Array, situation: int = AS_NOW, scores: Array = NO_SCORES
+        self,
+        mode: int,
+        rows: Array,
+        labels: Array,
+        answers: Array,
+        rivals: Array = NO_SCORES,
+        scores: Array = NO_SCORES,
     ) -> int:
         """The kernel, which checks nothing: arrays must be contiguous, and `make_room` must have seen the labels."""
-        return _kernel(self.classifies)(self.experts, mode, rows, labels, self.histories, situation, scores, answers)
+        return _kernel(self.classifies)(self.experts, mode, rows, labels, self.histories, rivals, scores, answers)
 
     def make_room(self, highest_class: float, highest_owner: int) -> None:
         if self.classifies and highest_class >= self.room:
@@ -219,7 +224,7 @@ def slots_in(state: dict[str, Any]) -> int:
 def _kernel(classifies: bool) -> Callable[..., int]:
     """The kernel without numba's check of its arguments' types, which would cost more than the work on one record."""
     empty = Ensemble(np.zeros(0, COLUMN), classifies, FEWEST_SLOTS)
-    arguments = (empty.experts, INDEX, NO_SCORES, np.zeros(0, LABEL), empty.histories, AS_NOW, NO_SCORES, NO_SCORES)
+    arguments = (empty.experts, INDEX, NO_SCORES, np.zeros(0, LABEL), empty.histories, NO_SCORES, NO_SCORES, NO_SCORES)
     run = ensemble.runner(classification if classifies else regression)
     return run.compile(tuple(map(typeof, arguments)))  # type: ignore[attr-defined, no-any-return]
 

@@ -9,8 +9,8 @@ from stream_isdr.encoders.record import RecordEncoder
 from stream_isdr.encoders.targets import PeriodicTarget
 from stream_isdr.learners.columns import NumberColumn, hashed
 from stream_isdr.learners.ensemble import Ensemble, Records, overlaid
-from stream_isdr.learners.kernels import classification
 from stream_isdr.learners.kernels.arithmetic import HASH_BITS
+from stream_isdr.learners.kernels.classification import PROFILES, SIMPLE
 from stream_isdr.learners.kernels.ensemble import LABEL, PREDICT
 from stream_isdr.learners.kernels.forest import EXAMPLE
 from stream_isdr.learners.kernels.mixing import CHANGE_RECORDS, JUMPED, USUAL
@@ -23,7 +23,7 @@ from stream_isdr.learners.review import Reviewer
 _COUNTS = ("learned", "outputs", "trees_grown", "next_growth", "changed_at", "crept")
 _MEASURES = ("usual_step", "recent_loss", "usual_loss", "simple_lead", "origin", "mean", "spread", "error")
 _MEASURES += ("peak_error", "line_error")  # type: ignore[assignment]
-_MIXTURES = {0: USUAL, 3: JUMPED, 4: classification.SIMPLE}
+_MIXTURES = {0: USUAL, 3: JUMPED, 4: SIMPLE}
 _NOWHERE, _POINT_BITS = -(2**30), 29
 _ZONES_PER_RANGE, _ZONES_BELOW, _KNOWN_ZONE = 3.999, 8, 20  # where it counted visits, and how many made a zone known
 _MADE_UP_SHARE = 0.5  # of the memory
@@ -66,6 +66,11 @@ def upgraded_model(old: dict[str, Any], reader: RowReader, classifies: bool) -> 
         if now < len(mixer.weights):
             overlaid(mixer.weights[now], old["mixer.weights"][before])
             overlaid(mixer.covariance[now], old["mixer.covariance"][before])
+    for mixture in (USUAL, JUMPED) if classifies else ():  # the other experts take over what the profiles said
+        weights, covariance = mixer.weights[mixture], mixer.covariance[mixture]
+        gain = covariance[PROFILES] / covariance[PROFILES, PROFILES]
+        weights -= gain * weights[PROFILES]
+        covariance -= np.outer(gain, gain) * covariance[PROFILES, PROFILES]
     counts = dict(zip(_COUNTS, saved.tolist(), strict=False))
     for name, value in zip(_MEASURES, saved[len(_COUNTS) :].view(np.float64), strict=True):
         totals[name] = value

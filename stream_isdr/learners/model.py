@@ -7,15 +7,15 @@ import numpy as np
 
 from stream_isdr.compiling import Array
 from stream_isdr.learners.ensemble import FULL_SLOTS, NO_SCORES, Ensemble, Records, slots_in
-from stream_isdr.learners.kernels.ensemble import AS_NOW, LABEL, LEARN, LEARN_PREDICTED, PREDICT
+from stream_isdr.learners.kernels.ensemble import LABEL, LEARN, LEARN_PREDICTED, PREDICT
 from stream_isdr.learners.kernels.growing import LEAST_RELEVANCE
-from stream_isdr.learners.kernels.lateness import ANY_TWO, SUCCESSIVE
+from stream_isdr.learners.kernels.mixing import RETURNED
 from stream_isdr.learners.reading import RowReader
 from stream_isdr.learners.review import Reviewer
 from stream_isdr.learners.symptoms import FIRST_COLUMN
 
 _MOST_CLASSES_NOTED = 32  # beyond, a note would take more room than is sensible for each waiting record
-_NOTE = struct.Struct("<qq")  # the serial and the situation; the experts' scores follow
+_SERIAL = struct.Struct("<q")  # a note begins with it; the rival weights and the experts' scores follow
 _MOST_NAMED = 5  # fields in a notice
 _ANONYMOUS = np.zeros(1, LABEL)
 
@@ -113,27 +113,17 @@ class BuiltInModel:
 
     def note(self) -> bytes:
         mixer, totals = self._ensemble.experts.mixer, self._ensemble.totals
-        if not 0 < totals["outputs"] <= _MOST_CLASSES_NOTED:
+        if not 0 < totals["outputs"] <= _MOST_CLASSES_NOTED or mixer.latest["situation"][0] == RETURNED:
             return b""
-        header = _NOTE.pack(totals["serial"], mixer.latest["situation"][0])
-        return header + mixer.scores[:, : totals["outputs"]].tobytes()
+        return _SERIAL.pack(totals["serial"]) + mixer.rivals.tobytes() + mixer.scores[:, : totals["outputs"]].tobytes()
 
-    def _noted(self, note: bytes) -> tuple[int, Array]:
+    def _noted(self, note: bytes) -> tuple[Array, Array]:
         """What experts said when they had learned under half of what they know now says little about them."""
-        if note:
-            (serial, situation), totals = _NOTE.unpack_from(note), self._ensemble.totals
-            if 2 * (totals["serial"] - serial) <= totals["learned"]:
-                scores = np.frombuffer(note, offset=_NOTE.size)
-                return situation, scores.reshape(len(self._ensemble.experts.mixer.scores), -1)
-        return AS_NOW, NO_SCORES
-
-    def needs_notes(self) -> bool:
-        """For classes whose fields show that labels are behind, the fixed late mixture does better than notes."""
-        if not self._ensemble.classifies:
-            return True
-        steps = self._ensemble.experts.steps
-        apart = abs(steps[..., SUCCESSIVE] - steps[..., ANY_TWO]).sum(axis=1).max(initial=0)
-        return bool(apart <= steps[:1, :, SUCCESSIVE].sum())  # no column's two counts differ by half
+        totals, rivals = self._ensemble.totals, self._ensemble.experts.mixer.rivals
+        if not note or 2 * (totals["serial"] - _SERIAL.unpack_from(note)[0]) > totals["learned"]:
+            return NO_SCORES, NO_SCORES
+        numbers = np.frombuffer(note, offset=_SERIAL.size)
+        return numbers[: rivals.size].reshape(rivals.shape), numbers[rivals.size :].reshape(rivals.shape[1], -1)
 
     def take_strays(self) -> int:
         """How many labels were set aside since the last call."""

@@ -74,6 +74,16 @@ def test_classes_of_an_old_season_are_known():
     assert np.mean(model.predict_many(X[UNSEEN]) == classes[UNSEEN]) > 0.95
 
 
+def test_a_change_of_load_is_not_taken_for_an_old_season():
+    random, count = np.random.default_rng(0), 12_000
+    loads = np.repeat(random.uniform(size=count // 6), 6)[:, None] + random.normal(0, 0.01, (count, 3))
+    weather = np.cumsum(random.normal(0, 0.01, (count, 2)), axis=0)
+    wear = np.cumsum(random.normal(0, 0.01, count))  # which no field shows, so that only the last labels know it
+    inputs, labels = np.c_[loads, np.sin(3 * weather)], loads[:, 0] + wear
+    errors = abs(learner(Regressor, inputs).predict_learn_many(inputs, labels) - labels)
+    assert errors[6000:].mean() < 0.017
+
+
 def test_a_short_regime_outlasts_a_long_stream():
     inputs = np.random.default_rng(0).uniform(size=(60_000, 2))
     inputs[30_000:30_400, 0] += 1.5

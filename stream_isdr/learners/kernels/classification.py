@@ -8,7 +8,7 @@ from stream_isdr.compiling import Array, Struct, inlined, kernel
 from stream_isdr.learners.kernels import linear, mixing, profiles, tiles
 from stream_isdr.learners.kernels.arithmetic import softmax
 from stream_isdr.learners.kernels.experts import Experts
-from stream_isdr.learners.kernels.mixing import JUMPED, LATE, MIXTURES, RETURNED, USUAL, Mixer
+from stream_isdr.learners.kernels.mixing import INFORMED, JUMPED, LATE, MIXTURES, NOTED, PLAIN, RETURNED, USUAL, Mixer
 from stream_isdr.learners.kernels.tiles import QUICK, STEADY, Priors, Step
 
 # The experts after the two tile models. A root of a share serves as a logarithm that needs no floor.
@@ -23,32 +23,36 @@ LAST_IF_WRONG = 9  # the last class, as far as the whole model missed it
 LAST_IF_STEADY_WRONG = 10
 MEMORY = 11  # the root of each class's share among the memory's voters
 EXPERTS = 12
-# A further mixture has only the experts that need few records, and so has few weights to get wrong.
+# A further mixture has only the experts that need few records, and so has few weights to get wrong. It alone hears the
+# profiles, which mislead the others once the stream drifts.
 SIMPLE, _SIMPLE_EXPERTS = MIXTURES, PROFILES + 1
 
 PRIORS = Priors(category=2.5, cross=0.15, lines=2.0)
 SOFTENING = 0.002  # ranges: near a boundary, the very nearest neighbours know best
+MARGINS = 1.25, 2.0  # see `memory.situation`: among classes, the recent records do well even at some distance
+DOUBT_FADING = 0.99  # see `lateness`: four records in a hundred may seem late, which costs classes little
 FIRST_WEIGHTS, FIRST_VARIANCES = np.zeros((2, MIXTURES + 1, EXPERTS))
 FIRST_VARIANCES[[USUAL, JUMPED]] = 0.05
 for _expert, _weight, _variance, _late_weight in (
     (STEADY, 0.07, 0.1, 0.12),
     (QUICK, 0.07, 0.1, 0.08),
-    (LINEAR, 0.4, 0.1, 0.4),
-    (PROFILES, 0.3, 1.0, 0.08),
+    (LINEAR, 0.4, 0.1, 0.7),
     (LEAVES, 1.0, 0.4, 0.5),
     (NEAREST, 1.0, 0.4, 0.4),
     (LEAF_SHARES, 0.0, 0.4, 0.0),
     (MEMORY, 0.0, 0.4, 0.8),
 ):
-    FIRST_WEIGHTS[[USUAL, JUMPED, LATE], _expert] = _weight, _weight, _late_weight
+    FIRST_WEIGHTS[[USUAL, JUMPED], _expert], FIRST_WEIGHTS[[LATE, NOTED], _expert] = _weight, _late_weight
     FIRST_VARIANCES[[USUAL, JUMPED], _expert] = _variance
-FIRST_WEIGHTS[RETURNED, [MEMORY, LINEAR]] = 4.0, 0.1
+FIRST_WEIGHTS[RETURNED, [MEMORY, LINEAR]] = 3.0, 0.1  # a line can be far out in an old season
+FIRST_VARIANCES[:, PROFILES] = 0.0
+FIRST_VARIANCES[NOTED] = FIRST_VARIANCES[USUAL] / 20  # late feedback makes a bold mixture chase the past
 FIRST_WEIGHTS[SIMPLE, [LINEAR, PROFILES]], FIRST_VARIANCES[SIMPLE, [LINEAR, PROFILES]] = (0.7, 1.0), (0.3, 4.0)
 
 _NEGLIGIBLE = 0.04  # an error in the probabilities that is not worth a step of the tiles
 _NEGLIGIBLE_FOR_LINE, _NEGLIGIBLE_FOR_MIXTURE = 0.01, 0.02  # their steps are cheaper
 _BEFORE_SHARE = 0.6  # of BEFORE, for the newer of its two classes
-_LEAD_MEMORY, _CLEAR_LEAD = 500, 3.0  # records, and the squared lead at which a mixture has most of the say
+_HOPELESS = -8.0  # a lead at which the simple mixture has 1% of the say; it rests until that has faded
 _STEADY_FLOOR, _QUICK_FLOOR, _QUICK_BOLDNESS = 0.001, 0.2, 2.5
 _LEAST_CURVATURE = 0.1  # of the error, so that a sure mistake does not take a huge step
 _LINE_CURVATURE, _LINE_NOISE = 0.8, 2.0  # one curvature stands for all classes, so its steps are cautious
@@ -85,11 +89,6 @@ def trial_loss(mixer: Mixer, target: float) -> float:
 
 
 @inlined
-def spread(totals: Struct) -> float:
-    return 1.0
-
-
-@inlined
 def blend_with_steady(mixer: Mixer, share: float) -> None:
     softmax(mixer.scores[STEADY], mixer.totals[0].outputs, mixer.probabilities)
     for label in range(mixer.totals[0].outputs):
@@ -102,7 +101,6 @@ def predict(experts: Experts, history: Struct) -> None:
     mixer, recent = experts.mixer, experts.recent
     scores, probabilities, latest, outputs = mixer.scores, mixer.probabilities, mixer.latest[0], mixer.totals[0].outputs
     linear.score(experts.linear, experts.row_view, outputs, outputs < 0, scores[LINEAR])
-    profiles.score(experts.profiles, experts.row_view, outputs, scores[PROFILES])
     for index in range(recent.tally[0].voters):
         voter = recent.voters[index]
         label = np.uint64(int(recent.examples[np.uint64(voter.row)].target))
@@ -118,15 +116,22 @@ def predict(experts: Experts, history: Struct) -> None:
         scores[LAST_IF_STEADY_WRONG, int(history.last)] = history.steady_error
         scores[BEFORE, int(history.before)] += _BEFORE_SHARE
         scores[BEFORE, int(history.earlier)] += 1 - _BEFORE_SHARE
-    simple, lead = mixer.errors, mixer.totals[0].simple_lead
     mix(mixer.chosen, scores, outputs, probabilities)
-    mix(mixer.weights[SIMPLE, :_SIMPLE_EXPERTS], scores, outputs, simple)
-    # The simple mixture has the more say, the smaller its errors have been beside the full one's.
-    best, share = 0, (1 + lead / math.sqrt(_CLEAR_LEAD + lead * lead)) / 2 if latest.situation != RETURNED else 0.0
+    if _hears_simple(mixer):  # it has the more say, the smaller its errors have been beside the full mixture's
+        simple, share = mixer.errors, (1 + mixing.advantage(mixer.totals[0].simple_lead)) / 2
+        profiles.score(experts.profiles, experts.row_view, outputs, scores[PROFILES])
+        mix(mixer.weights[SIMPLE, :_SIMPLE_EXPERTS], scores, outputs, simple)
+        for output in range(outputs):
+            probabilities[output] += share * (simple[output] - probabilities[output])
+    best = 0
     for output in range(outputs):
-        probabilities[output] += share * (simple[output] - probabilities[output])
         best = output if probabilities[output] > probabilities[best] else best
     latest.answer, latest.probability = best, probabilities[best]
+
+
+@inlined
+def _hears_simple(mixer: Mixer) -> bool:
+    return bool(mixer.latest[0].situation != RETURNED and mixer.totals[0].simple_lead > _HOPELESS)
 
 
 @kernel
@@ -146,22 +151,36 @@ def accepts(mixer: Mixer, label: float) -> bool:
 
 
 @inlined
-def learn(experts: Experts, history: Struct, judged: Array, situation: int, example: Struct) -> float:
+def learn(experts: Experts, history: Struct, example: Struct) -> float:
     """Learn `example.label`, and fill in what became of it. Returns the probability that the other classes had."""
     mixer, label, weight = experts.mixer, int(example.label), example.weight
     totals, history.error = mixer.totals[0], 1.0
     example.target, example.line_error = label, 0.0
     example.loss = 1 - mixer.probabilities[label] if label < totals.outputs else 1.0
-    if label < min(totals.outputs, judged.shape[1]) and totals.outputs > 1:
-        history.error = _update_mixture(mixer, situation, judged, label, weight)
-        if situation != RETURNED:
-            lead = history.error**2 - _update_mixture(mixer, np.int64(SIMPLE), judged, label, weight) ** 2  # type: ignore[arg-type]
-            totals.simple_lead += lead - totals.simple_lead / _LEAD_MEMORY
+    if label < totals.outputs and totals.outputs > 1:
+        situation, gain = mixer.latest[0].situation, 0.0
+        history.error = _update_mixture(mixer, situation, mixer.scores, label, weight)
+        if _hears_simple(mixer):
+            gain = history.error**2 - _update_mixture(mixer, np.int64(SIMPLE), mixer.scores, label, weight) ** 2  # type: ignore[arg-type]
+        totals.simple_lead = mixing.next_lead(totals.simple_lead, gain)
     totals.outputs = max(totals.outputs, label + 1)
     history.steady_error = _update_tiles(experts, label, weight)
     _update_line(experts, label, weight)
     profiles.update(experts.profiles, experts.row_view, label, weight)
     return float(history.error)
+
+
+@inlined
+def learn_late(mixer: Mixer, rivals: Array, scores: Array, example: Struct) -> float:
+    """Learn from what was noted when the example arrived. Returns by how much the INFORMED weights were better."""
+    label, probabilities, outputs = int(example.label), mixer.probabilities, scores.shape[1]
+    if label >= outputs or outputs == 1:
+        return 0.0
+    _update_mixture(mixer, np.int64(NOTED), scores, label, example.weight)  # type: ignore[arg-type]
+    mix(rivals[PLAIN], scores, outputs, probabilities)
+    plain = 1 - probabilities[label]
+    mix(rivals[INFORMED], scores, outputs, probabilities)
+    return float(plain**2 - (1 - probabilities[label]) ** 2)
 
 
 @inlined

@@ -9,7 +9,7 @@ import numpy as np
 from stream_isdr.compiling import Array, Struct, entry_kernel, inlined, kernel
 from stream_isdr.learners.kernels import forest, growing, lateness, linear, memory, mixing, profiles, tiles
 from stream_isdr.learners.kernels.experts import Experts
-from stream_isdr.learners.kernels.forest import Forest
+from stream_isdr.learners.kernels.forest import LEAF_VOTERS, Forest
 from stream_isdr.learners.kernels.growing import Workspace
 from stream_isdr.learners.kernels.mixing import RETURNED, USUAL_RECORDS
 from stream_isdr.learners.kernels.tiles import Priors
@@ -20,9 +20,9 @@ LABEL = np.dtype([("target", np.float64), ("weight", np.float64), ("owner", np.i
 # PREDICT changes nothing. LEARN predicts each row and then learns it, and LEARN_PREDICTED is for one row that the last
 # call predicted. INDEX links the rows that Python has put in a forest.
 PREDICT, LEARN, LEARN_PREDICTED, INDEX = range(4)
-AS_NOW = -1  # in place of a late label's situation: judge the experts by what they say now
 
-_TRIALS = 8  # remembered records on which the steady tiles are tried
+_FEW_VOTERS = 4  # from each leaf of the memory, which says little while labels are prompt
+_TRIALS = 10  # the most remembered records on which the steady tiles are tried
 _WEIGHT_RECORDS = 1000  # over which the usual weight is measured
 _MOST_WEIGHT, _LEAST_WEIGHT = 1e3, 1e-6  # beside the usual, so that the filters stay well conditioned
 
@@ -36,13 +36,13 @@ def runner(kind: ModuleType) -> Callable[..., int]:
         rows: Array,
         labels: Array,
         histories: Array,
-        noted_situation: int,
+        noted_rivals: Array,
         noted_scores: Array,
         answers: Array,
     ) -> int:
         """Returns how many rows it took, as it stops when a review is due.
 
-        For a late label, the experts are judged by the scores and the situation from when its record arrived.
+        A late label comes with the rival weights and the scores from when its record arrived.
         """
         view, recent, remembered, mixer = experts.row_view, experts.recent, experts.memory, experts.mixer
         totals, latest, scores = mixer.totals[0], mixer.latest[0], mixer.scores
@@ -59,29 +59,34 @@ def runner(kind: ModuleType) -> Callable[..., int]:
                     for output in range(scores.shape[1]):
                         scores[expert, output] = 0.0
                 read(view, row)
-                forest.find_voters(recent, view)
+                forest.find_voters(recent, view, LEAF_VOTERS)
                 forest.measure_voters(recent, view)
                 forest.weigh_voters(recent, kind.SOFTENING)
-                forest.find_voters(remembered, view)
-                kind.recall(experts)
                 latest.step = forest.distance(recent, view, recent.points, forest.row_of(recent, 0))
-                latest.situation = memory.situation(recent, remembered, view, totals, latest.step)
-                is_known = totals.is_noted or latest.situation == RETURNED
-                latest.lateness = (
-                    0.0 if is_known else lateness.probability(experts.steps, recent, view, latest.step, totals)
-                )
-                steady_loss, trials = 0.0, min(_TRIALS, remembered.tally[0].voters) * (latest.situation == RETURNED)
-                for trial in range(trials):
-                    place = remembered.voters[trial * remembered.tally[0].voters // trials].row
-                    read(view, remembered.rows[place])
-                    _score_tiles(experts, remembered.rows[place], kind.PRIORS, mixer.trial)
-                    steady_loss += kind.trial_loss(mixer, remembered.examples[place].target) / trials
-                if trials:
+                latest.prompt_odds = lateness.prompt_odds(experts.steps, recent, view)
+                latest.lateness = lateness.probability(latest.prompt_odds, latest.step, totals)
+                forest.find_voters(remembered, view, LEAF_VOTERS if latest.lateness else _FEW_VOTERS)
+                kind.recall(experts)
+                latest.situation = memory.situation(recent, remembered, view, totals, latest, kind.MARGINS)
+                steady_share = 0.0
+                if latest.situation == RETURNED:
+                    steady_loss = first_loss = total = 0.0
+                    voters = remembered.tally[0].voters
+                    for trial in range(0, voters, 1 + voters // _TRIALS):
+                        voter = remembered.voters[trial]
+                        read(view, remembered.rows[voter.row])
+                        _score_tiles(experts, remembered.rows[voter.row], kind.PRIORS, mixer.trial)
+                        example, total = remembered.examples[voter.row], total + voter.closeness
+                        steady_loss += voter.closeness * kind.trial_loss(mixer, example.target)
+                        first_loss += voter.closeness * example.loss**2
                     read(view, row)
+                    memory_loss = kind.recall_closely(experts)
+                    steady_share = memory.steady_share(
+                        steady_loss / total, first_loss / total, memory_loss, totals.spread
+                    )
                 latest.features = _score_tiles(experts, row, kind.PRIORS, scores)
-                if trials:
-                    share = memory.steady_share(steady_loss, kind.recall_closely(experts), kind.spread(totals))
-                    kind.blend_with_steady(mixer, share)
+                if steady_share:
+                    kind.blend_with_steady(mixer, steady_share)
                 mixing.choose_weights(mixer)
                 kind.predict(experts, history)
                 answers[number, 0] = latest.answer if totals.outputs else math.nan
@@ -93,9 +98,12 @@ def runner(kind: ModuleType) -> Callable[..., int]:
             elif kind.accepts(mixer, label.target):
                 example = recent.examples[forest.add(recent, view, row)]
                 _describe(example, label, totals)
-                totals.is_noted = noted_situation != AS_NOW
-                judged, situation = (noted_scores, noted_situation) if totals.is_noted else (scores, latest.situation)
-                _take_in(experts, history, row, example, kind.learn(experts, history, judged, situation, example))
+                loss, gain = kind.learn(experts, history, example), 0.0
+                if len(noted_rivals):
+                    gain = kind.learn_late(mixer, noted_rivals, noted_scores, example)
+                totals.late_lead = mixing.next_lead(totals.late_lead, gain)
+                lateness.calibrate(totals, latest.lateness, kind.DOUBT_FADING)
+                _take_in(experts, history, row, example, loss)
                 if totals.serial >= totals.review_at:
                     return number + 1
         return len(rows)
@@ -128,7 +136,6 @@ def _take_in(experts: Experts, history: Struct, row: Array, example: Struct, los
         rate = 1 / min(totals.learned, USUAL_RECORDS)
         totals.usual_step += (experts.mixer.latest[0].step - totals.usual_step) * rate
         totals.usual_nearest += (min(recent.tally[0].nearest, 1.0) - totals.usual_nearest) * rate
-    lateness.calibrate(totals, experts.mixer.latest[0].lateness)
     lateness.update(experts.steps, recent, experts.row_view)
     memory.offer(remembered, experts.row_view, totals, row, example)
     mixing.note_target(history, example.target)
@@ -152,7 +159,7 @@ def _index(each: Forest, view: View, workspace: Workspace) -> None:
     if tally.unindexed:
         for place in range(tally.unindexed):
             read(view, each.rows[place])
-            forest.find_voters(each, view)
+            forest.find_voters(each, view, 0)
             forest.add(each, view, each.rows[place])
         tally.unindexed = 0
         while tally.trees_grown < len(each.nodes):

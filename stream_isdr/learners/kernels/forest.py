@@ -50,6 +50,7 @@ TALLY = np.dtype(
     ]
 )
 NO_ROW = -1
+LEAF_VOTERS = 8  # the most from one leaf
 UNIT = 1 << 20  # of a range: distances are added up as integers, which the compiler may do in any order
 
 
@@ -71,7 +72,7 @@ class Forest(NamedTuple):
     voters: Array  # of VOTER: the newest records there
 
 
-def new_forest(columns: Array, width: int, rows: int, trees: int, voters_per_leaf: int, renewal: float) -> Forest:
+def new_forest(columns: Array, width: int, rows: int, trees: int, renewal: float) -> Forest:
     """`rows` is a power of two, and `width` is the length of each."""
     spans = np.where(columns["kind"] == CATEGORY, 1, columns["span"].clip(2)).astype(np.float32)
     nodes = np.zeros((trees, rows // 2), NODE)
@@ -93,7 +94,7 @@ def new_forest(columns: Array, width: int, rows: int, trees: int, voters_per_lea
         spans=spans,
         scales=UNIT / spans,
         leaves=np.zeros(trees, np.int64),
-        voters=np.zeros(trees * voters_per_leaf, VOTER),
+        voters=np.zeros(trees * LEAF_VOTERS, VOTER),
     )
 
 
@@ -109,8 +110,8 @@ def row_of(forest: Forest, age: int) -> int:
 
 
 @kernel
-def find_voters(forest: Forest, view: View) -> None:
-    """List the newest valid records in the leaves of the row that `view` has read."""
+def find_voters(forest: Forest, view: View, most: int) -> None:
+    """List the newest valid records, up to `most`, in each leaf of the row that `view` has read."""
     trees, point, leaves, tally = len(forest.nodes), view.point, forest.leaves, forest.tally[0]
     for tree in range(trees):
         leaves[tree] = 0
@@ -122,7 +123,7 @@ def find_voters(forest: Forest, view: View) -> None:
             child = node.child + between(node.low, point[np.uint64(node.column)], node.high)
             leaves[tree] = child if node.child else leaves[tree]
             moving |= node.child > 0
-    count, most, total = 0, len(forest.voters) // trees, 0.0
+    count, total = 0, 0.0
     mask, newest, valid = len(forest.points) - 1, tally.added - 1, tally.added - tally.valid_from
     for tree in range(trees):
         first, row, age = count, forest.nodes[tree, leaves[tree]].newest, -1

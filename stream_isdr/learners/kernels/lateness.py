@@ -14,6 +14,7 @@ from stream_isdr.learners.kernels.forest import Forest, row_of
 from stream_isdr.learners.kernels.view import View
 
 SUCCESSIVE, ANY_TWO = range(2)
+FOLLOWS_ON = 30.0  # odds from which a record is taken for the next one, however far it has moved
 
 _BINS = 24  # by the root of a step in ranges, which tells one hour from two
 _PRIOR_COUNT = 3.0  # in every bin, so that a rare step says nothing
@@ -22,8 +23,8 @@ _TELLING = 2.0  # a ratio nearer to 1 is taken for chance, which would add up ov
 _PROMPT_ODDS = 2.5  # before any evidence
 _LEAP, _LEAST_LEAP = 10.0, 0.003  # usual steps, and ranges more, that say enough even before the counts have caught up
 # Columns that move together overstate the evidence. Records that are learned come in order, so the doubt rises with
-# each that seems late and fades otherwise, until about one in a hundred does.
-_DOUBT_RISE, _DOUBT_FADING, _MOST_DOUBT = 1.3, 0.9975, 1e9
+# each that seems late and fades otherwise, until only a few in a hundred do.
+_DOUBT_RISE, MOST_DOUBT = 1.3, 1e9
 _SURE = 1e100  # odds that no further column can turn
 _ENOUGH_RECORDS, _COUNTED = 2048, 4  # after so many, one record in this many is counted, which bounds the cost
 _FADING_RECORDS = 4096  # after which the counts are halved
@@ -41,23 +42,32 @@ def _bin(recent: Forest, view: View, row: int, column: int) -> int:
 
 
 @inlined
-def probability(steps: Array, recent: Forest, view: View, step: float, totals: Struct) -> float:
-    """That the record is not the next after the last one learned. 0 if there is no sign of that."""
-    odds, last = 1 + totals.late_doubt, row_of(recent, 0)
+def prompt_odds(steps: Array, recent: Forest, view: View) -> float:
+    """How much likelier the record's steps are if it is the next after the last one learned, than if it is not."""
+    odds, last = 1.0, row_of(recent, 0)
     for column in range(len(view.point)):
         counts = steps[column, _bin(recent, view, last, column)]
         prompt, late = counts[SUCCESSIVE] + _BROKEN * counts[ANY_TWO] + _PRIOR_COUNT, counts[ANY_TWO] + _PRIOR_COUNT
         if max(prompt, late) > _TELLING * min(prompt, late):
             odds = min(odds * prompt / late, _SURE)
+    return odds
+
+
+@inlined
+def probability(odds: float, step: float, totals: Struct) -> float:
+    """That the record is not the next after the last one learned. 0 if there is no sign of that."""
+    if odds >= FOLLOWS_ON:
+        return 0.0
+    odds *= 1 + totals.late_doubt
     by_columns, leap = 1 / (1 + _PROMPT_ODDS * odds) if odds < 1 else 0.0, _LEAP * totals.usual_step + _LEAST_LEAP
     return max(by_columns, 1 - (leap / step) ** 4 if step > leap else 0.0)
 
 
 @inlined
-def calibrate(totals: Struct, lateness: float) -> None:
+def calibrate(totals: Struct, lateness: float, fading: float) -> None:
     """By the `lateness` that a record had which was then learned."""
-    factor = _DOUBT_RISE if lateness > 1 / 2 else _DOUBT_FADING
-    totals.late_doubt = min(max((1 + totals.late_doubt) * factor - 1, 0.0), _MOST_DOUBT)
+    factor = _DOUBT_RISE if lateness > 1 / 2 else fading
+    totals.late_doubt = min(max((1 + totals.late_doubt) * factor - 1, 0.0), MOST_DOUBT)
 
 
 @inlined

@@ -44,7 +44,7 @@ def fit(forest: Forest, view: View, residuals: Array) -> tuple[float, float]:
         answer -= slope * min(max(best_mean, -reach), reach)
     unexplained = 0.0
     for index in range(voters):
-        unexplained += forest.voters[index].share * residuals[index] ** 2
+        unexplained += forest.voters[index].closeness * residuals[index] ** 2
     return answer, unexplained
 
 

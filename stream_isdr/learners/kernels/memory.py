@@ -8,18 +8,20 @@ import numpy as np
 from stream_isdr.compiling import Array, Struct, inlined, kernel
 from stream_isdr.learners.kernels import forest
 from stream_isdr.learners.kernels.arithmetic import HASH_BITS, hash_pair
-from stream_isdr.learners.kernels.forest import NO_ROW, UNIT, Forest
+from stream_isdr.learners.kernels.forest import LEAF_VOTERS, NO_ROW, UNIT, Forest
+from stream_isdr.learners.kernels.lateness import FOLLOWS_ON, MOST_DOUBT
 from stream_isdr.learners.kernels.mixing import JUMPED, RETURNED, USUAL, USUAL_RECORDS
 from stream_isdr.learners.kernels.tiles import region_of
 from stream_isdr.learners.kernels.view import View, is_number
 
-_NEAREST_SHARE = 1 / 16  # of the mean distance, which even an exact match counts as
+_NEAREST_SHARE = 1 / 8  # of the mean distance, which even an exact match counts as
 _SOFTENING = 3.0  # typical distances of the voters, so that it suits a regime of any scale
 NOVELTY_CHECKS = 8  # one record in this many is measured against the whole memory, which bounds the cost
 
 _JUMP, _LEAST_JUMP = 4.0, 0.01  # a jump is this many usual steps, and this share of a range more
+_ALLOWANCE = 0.03  # usual errors a record, which the memory may cost a stream that comes in order
+_DOUBT_RATE, _MOST_EXCESS = 0.02, 10.0  # it takes some tens of bad answers to close the memory, and no single one does
 _FAR = 1.5  # times the usual distance to the nearest recent record, before the memory is measured too
-_CLOSER = 1.25  # how much closer than the recent records the memory must be
 _LEAP, _LEAST_LEAP = 2.5, 0.004  # as for a jump
 _LEAP_CLOSER = 10.0  # how much closer than the last record the nearest must then be
 _FIRST_LABELS = 10  # are left out, as nothing can yet tell whether one of them is wild
@@ -27,30 +29,53 @@ _MARGIN = 0.25  # ranges outside the recent records, from which a column counts 
 _STRANGE = 0.9  # of the recent records' distance in those columns
 _MOST_SEARCHED = 256  # records of a leaf
 _AFTER_CHANGE = 100  # records after a change of concept, in which the few recent ones know better, however far
-# Tiles that still get those records right to this share of the target's spread know more than a sample of them does.
-_INTACT, _INTACT_SLACK = 0.015, 12.0
+_INTACT = 1.5  # times their first loss, within which the tiles count as not having forgotten
+_CLEAR = 0.025  # of a numeric target's spread: errors below it are more from the buckets than from noise
 _HASTE = 16  # rows by which the next tree comes sooner, when no tree tells a new record from the one before
 _NOVEL, _LEAST_NOVELTY = 3.0, 0.01  # as for a jump, by the distance to the memory
 
 
 @inlined
-def situation(recent: Forest, memory: Forest, view: View, totals: Struct, step: float) -> int:
-    """Once the recent voters are weighed. For `RETURNED`, the memory's are then weighed too."""
+def situation(
+    recent: Forest, memory: Forest, view: View, totals: Struct, latest: Struct, margins: tuple[float, float]
+) -> int:
+    """Once the recent voters are weighed. For `RETURNED`, the memory's are then weighed too.
+
+    `margins` are how many times closer than the recent records the memory must be: if those are far, and if not.
+    """
+    step = latest.step
     nearest, jumped = recent.tally[0].nearest, step > _JUMP * totals.usual_step + _LEAST_JUMP
     is_far = nearest > (_FAR if jumped else _JUMP) * totals.usual_nearest or forest.is_outside(recent, view)
     is_leap = _is_leap(view, totals, step, nearest)
-    if (is_far or is_leap) and not (totals.changed_at and totals.learned - totals.changed_at < _AFTER_CHANGE):
+    has_changed = totals.changed_at and totals.learned - totals.changed_at < _AFTER_CHANGE
+    follows_on = latest.prompt_odds * (1 + totals.memory_doubt) >= FOLLOWS_ON
+    latest.otherwise = JUMPED if jumped else USUAL
+    if (is_far or is_leap or latest.prompt_odds < 1) and not (follows_on or has_changed):
         outside = _distance_outside(recent, view, recent.points, forest.row_of(recent, 0))
         serial = search_leaves(memory, recent, view, np.bool_(False))
         is_sparse = memory.tally[0].voters < len(memory.nodes)  # thinning can empty the leaves of old trees
         if is_sparse or (outside and _has_strange_voters(memory, recent, view, outside)):
             serial = search_leaves(memory, recent, view, np.bool_(True))
         is_old = totals.serial - serial > min(recent.tally[0].added, len(recent.points))
+        closer = margins[0] if is_far else margins[1]
         remoteness, nearest = memory.tally[0].nearest, nearest + outside
-        if (is_old and _CLOSER * remoteness < nearest) or _is_leap(view, totals, step, remoteness):
+        if (is_old and closer * remoteness < nearest) or _is_leap(view, totals, step, remoteness):
             forest.weigh_voters(memory, _SOFTENING * _typical_distance(memory))
+            # The less the memory leads by, the more say the recent records keep.
+            latest.lateness *= min(closer * remoteness / nearest, 1.0) ** 2 if nearest else 0.0
             return RETURNED
-    return JUMPED if jumped else USUAL
+    return int(latest.otherwise)
+
+
+@inlined
+def judge(totals: Struct, excess: float) -> None:
+    """After each label, by how many usual errors the memory made the answer worse.
+
+    A machine that merely changes its load can look like an old season. The more such answers cost, the clearer the
+    fields must show a break in the stream before the memory is asked.
+    """
+    rise = _DOUBT_RATE * (min(max(excess, -_MOST_EXCESS), _MOST_EXCESS) - _ALLOWANCE)
+    totals.memory_doubt = min(max((1 + totals.memory_doubt) * (1 + rise) - 1, 0.0), MOST_DOUBT)
 
 
 @inlined
@@ -86,7 +111,7 @@ def search_leaves(memory: Forest, recent: Forest, view: View, everywhere: Any) -
 
     `everywhere` takes the whole memory for one leaf. Returns the serial of the nearest of all.
     """
-    tally, voters, most = memory.tally[0], memory.voters, len(memory.voters) // len(memory.nodes)
+    tally, voters = memory.tally[0], memory.voters
     count, total, tally.nearest = 0, 0.0, math.inf
     for tree in range(1 if everywhere else len(memory.nodes)):
         row = tally.added - 1 if everywhere else np.int64(memory.nodes[tree, memory.leaves[tree]].newest)
@@ -94,7 +119,7 @@ def search_leaves(memory: Forest, recent: Forest, view: View, everywhere: Any) -
         while row != NO_ROW and (everywhere or searched < _MOST_SEARCHED):
             distance, place = forest.distance(memory, view, memory.points, row), count  # type: ignore[arg-type]
             distance += _distance_outside(recent, view, memory.points, row)  # type: ignore[arg-type]
-            if count - first < most:
+            if count - first < LEAF_VOTERS:
                 count += 1
                 voters[place].distance = math.inf
             else:
@@ -126,12 +151,15 @@ def _typical_distance(memory: Forest) -> float:
 
 
 @inlined
-def steady_share(steady_loss: float, memory_loss: float, spread: float) -> float:
-    """The steady tiles' say in a returned record, by their squared error on the remembered ones round it."""
-    if not memory_loss:
+def steady_share(steady_loss: float, first_loss: float, memory_loss: float, spread: float) -> float:
+    """The steady tiles' say in a returned record, by squared errors on the remembered ones round it.
+
+    Where there is little noise, tiles that do as well on those as the model first did know more than a sample does.
+    """
+    rival = max(memory_loss, min(_INTACT * first_loss, (_CLEAR * spread) ** 2))
+    if not rival:
         return 0.0
-    is_intact = steady_loss < (_INTACT * spread) ** 2
-    ratio = (steady_loss / memory_loss / (_INTACT_SLACK if is_intact else 1.0)) ** 2
+    ratio = (steady_loss / rival) ** 2
     return 1 / (1 + ratio * ratio)
 
 

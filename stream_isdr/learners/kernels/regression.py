@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from stream_isdr.compiling import Array, Struct, inlined
-from stream_isdr.learners.kernels import linear, local, mixing, tiles
+from stream_isdr.compiling import Array, Struct, inlined, kernel
+from stream_isdr.learners.kernels import linear, local, memory, mixing, tiles
 from stream_isdr.learners.kernels.experts import Experts
-from stream_isdr.learners.kernels.forest import Forest, is_outside
-from stream_isdr.learners.kernels.mixing import JUMPED, LATE, MIXTURES, RETURNED, USUAL, Mixer
+from stream_isdr.learners.kernels.forest import Forest
+from stream_isdr.learners.kernels.mixing import INFORMED, JUMPED, LATE, MIXTURES, NOTED, PLAIN, RETURNED, USUAL, Mixer
 from stream_isdr.learners.kernels.tiles import QUICK, STEADY, Priors, Step
 
 # The experts after the two tile models, of which the quick one corrects the linear model.
@@ -27,12 +27,15 @@ EXPERTS = 13
 
 PRIORS = Priors(category=25.0, cross=0.375, lines=5.0)
 SOFTENING = 0.03  # ranges: of noisy numbers, many neighbours say more than the nearest
+MARGINS = 0.8, 0.8  # see `memory.situation`: the memory is only a sample, so about as close is close enough
+DOUBT_FADING = 0.9975  # see `lateness`: one record in a hundred may seem late, as the last target says so much
 # The steady tiles have whatever weight the others leave.
 FIRST_WEIGHTS, FIRST_VARIANCES = np.zeros((2, MIXTURES, EXPERTS))
 FIRST_WEIGHTS[USUAL, [QUICK, LINEAR, NEAREST, LINEAR_BY_LEAVES]] = 0.2
 FIRST_WEIGHTS[RETURNED, MEMORY] = 1.0
-FIRST_WEIGHTS[LATE, [QUICK, NEAREST, LINEAR_BY_LEAVES, MEMORY]] = 0.12, 0.12, 0.45, 0.2
+FIRST_WEIGHTS[LATE : NOTED + 1, [QUICK, NEAREST, LINEAR_BY_LEAVES, MEMORY]] = 0.12, 0.12, 0.45, 0.2
 FIRST_VARIANCES[[USUAL, JUMPED]] = 0.05
+FIRST_VARIANCES[NOTED] = 0.005  # late feedback makes a bold mixture chase the past
 
 _STRAY, _ABSURD = 5.0, 30.0  # ranges outside all earlier labels; a stray that is not absurd is learned once, cut short
 _KNOWN_LABELS = 64  # before which no label is a stray
@@ -44,13 +47,13 @@ _KNOWN_ERRORS, _PEAK_FADING = 10, 0.99  # records before which none is cut, and 
 _LONG_MEMORY = 1000  # records, for the target's mean and spread
 _DEGREES = 10  # of freedom: outliers count for less, as under Student's t
 _LARGEST_INPUT = 1e6  # usual errors between two experts; more would wreck the mixture's covariance
-_MIXTURE_DRIFT, _LINE_DRIFT, _LINE_NOISE = 8e-6, 6e-6, 0.7  # these follow a change within some hundred records
+_MIXTURE_DRIFT, _LINE_DRIFT, _LINE_NOISE = 1.6e-5, 6e-6, 0.7  # these follow a change within some hundred records
 _STEADY_BOLDNESS, _QUICK_BOLDNESS = 0.12, 0.75
 _QUICK_FLOOR = 0.01  # the share of its first variance that keeps a quick weight moving
 _CLEAREST = 50.0  # signal to noise, beyond which steps get no bolder
 _LEAST_GAIN, _LEAST_CURVATURE = 1e-4, 0.01  # even a steady weight never quite freezes
 _ERROR_RATE = 0.2  # of a key's recent error
-_LEEWAY = 0.75  # standard deviations of the neighbours round their line
+_LEEWAY = 1.25  # standard deviations of the neighbours round their line
 _TINY = 1e-300
 
 
@@ -84,11 +87,6 @@ def trial_loss(mixer: Mixer, target: float) -> float:
 
 
 @inlined
-def spread(totals: Struct) -> float:
-    return float(totals.spread)
-
-
-@inlined
 def blend_with_steady(mixer: Mixer, share: float) -> None:
     mixer.scores[MEMORY, 0] += share * (mixer.scores[STEADY, 0] - mixer.scores[MEMORY, 0])
 
@@ -115,8 +113,8 @@ def predict(experts: Experts, history: Struct) -> None:
         scores[STEADY_CORRECTED, 0] += history.steady_error
         scores[MEMORY_CORRECTED, 0] += history.memory_error
     answer = mix(mixer.chosen, scores)
-    is_astray = latest.situation == JUMPED and is_outside(recent, experts.row_view)
-    if voters and (latest.lateness > 1 / 2 or is_astray):  # fixed weights must not spoil what the neighbours agree on
+    if voters and latest.lateness > 1 / 2 and latest.situation != RETURNED:
+        # Fixed weights must not spoil what the neighbours agree on.
         fitted, variance = local.fit(recent, experts.row_view, experts.workspace.residuals)
         leeway = _LEEWAY * math.sqrt(variance)
         answer = min(max(answer, fitted - leeway), fitted + leeway)
@@ -155,11 +153,12 @@ def accepts(mixer: Mixer, label: float) -> bool:
 
 
 @inlined
-def learn(experts: Experts, history: Struct, judged: Array, situation: int, example: Struct) -> float:
+def learn(experts: Experts, history: Struct, example: Struct) -> float:
     """Learn `example.label`, and fill in what became of it. Returns a loss from 0 to 1, a half at the spread."""
     mixer = experts.mixer
     totals, scores, weight = mixer.totals[0], mixer.scores, example.weight
-    mixed, target = mix(mixer.weights[situation], judged), example.label - totals.origin
+    situation = mixer.latest[0].situation
+    mixed, target = mix(mixer.weights[situation], scores), example.label - totals.origin
     limit = _WILD * max(totals.peak_error, totals.error)
     if totals.learned >= _KNOWN_ERRORS and limit > 0:
         target = min(max(target, mixed - limit), mixed + limit)
@@ -171,12 +170,13 @@ def learn(experts: Experts, history: Struct, judged: Array, situation: int, exam
     totals.mean += (target - totals.mean) * slow_rate
     totals.spread += (abs(target - totals.mean) - totals.spread) * slow_rate
     if totals.error > _TINY:
-        for expert in range(EXPERTS):
-            apart = (judged[expert, 0] - judged[STEADY, 0]) / totals.error
-            mixer.inputs[expert] = min(max(apart, -_LARGEST_INPUT), _LARGEST_INPUT)
-        mixing.update(
-            mixer, situation, EXPERTS, error / totals.error, _doubt(error / totals.error) / weight, _MIXTURE_DRIFT
-        )
+        excess = 0.0
+        if situation == RETURNED:
+            otherwise = mix(mixer.weights[mixer.latest[0].otherwise], scores)
+            excess = abs(target - mix(mixer.chosen, scores)) - abs(target - otherwise)
+        else:
+            _update_mixture(mixer, situation, scores, error, totals.error, weight)
+        memory.judge(totals, excess / totals.error)
         trust = weight / math.sqrt(_doubt(error / totals.error))
         steady = _step(target - scores[STEADY, 0], totals.spread / totals.error, _STEADY_BOLDNESS * trust, 0.0)
         quick = _step(
@@ -186,11 +186,35 @@ def learn(experts: Experts, history: Struct, judged: Array, situation: int, exam
         mixer.errors[0] = line_error
         linear.update(experts.linear, mixer.errors, totals.outputs, _LINE_NOISE / trust, _LINE_DRIFT)
     history.error = _ERROR_RATE * error + (1 - _ERROR_RATE) * (history.error if history.count else 0.0)
-    history.line_error, history.steady_error = target - judged[LINEAR, 0], target - judged[STEADY, 0]
-    history.memory_error = target - judged[MEMORY, 0]
+    history.line_error, history.steady_error = line_error, target - scores[STEADY, 0]
+    history.memory_error = target - scores[MEMORY, 0]
     answer = mixer.latest[0].answer if totals.serial else example.label
     example.target, example.line_error, example.loss = target, line_error, abs(example.label - answer)
     return float(min(abs(target - (answer - totals.origin)) / (2 * totals.spread + _TINY), 1.0))
+
+
+@inlined
+def learn_late(mixer: Mixer, rivals: Array, scores: Array, example: Struct) -> float:
+    """Learn from what was noted when the example arrived. Returns by how much the INFORMED weights were better."""
+    totals, error = mixer.totals[0], example.target - mix(mixer.weights[NOTED], scores)
+    totals.late_error += (abs(error) - totals.late_error) / (mixing.USUAL_RECORDS if totals.late_error else 1)
+    if totals.late_error <= _TINY:
+        return 0.0
+    _update_mixture(mixer, np.int64(NOTED), scores, error, totals.late_error, example.weight)  # type: ignore[arg-type]
+    plain, informed = (
+        abs(example.target - mix(rivals[PLAIN], scores)),
+        abs(example.target - mix(rivals[INFORMED], scores)),
+    )
+    return float((plain - informed) / (plain + informed + totals.late_error))
+
+
+@kernel
+def _update_mixture(mixer: Mixer, mixture: int, scores: Array, error: float, usual: float, weight: float) -> None:
+    """All is measured in `usual` errors."""
+    for expert in range(EXPERTS):
+        apart = (scores[expert, 0] - scores[STEADY, 0]) / usual
+        mixer.inputs[expert] = min(max(apart, -_LARGEST_INPUT), _LARGEST_INPUT)
+    mixing.update(mixer, mixture, EXPERTS, error / usual, _doubt(error / usual) / weight, _MIXTURE_DRIFT)
 
 
 @inlined

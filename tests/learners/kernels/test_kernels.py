@@ -66,9 +66,9 @@ def seen(values, own=None):
 
 def grown(points, targets, classes=0):
     own = numbers(points.shape[1])
-    trees = recorded(forest.new_forest(own.columns, 2 * points.shape[1], 128, 2, 16, 1.0))
+    trees = recorded(forest.new_forest(own.columns, 2 * points.shape[1], 128, 2, 1.0))
     for point, target in zip(points, targets, strict=True):
-        forest.find_voters(trees, seen(point, own))
+        forest.find_voters(trees, seen(point, own), 0)
         example = trees.examples[forest.add(trees, own, np.repeat(point, 2))]
         example.target, example.weight = target, 1.0
     work = growing.new_workspace(128, classes)
@@ -171,7 +171,7 @@ def test_voters_share_a_leaf_and_are_weighed_by_distance(random):
     points = random.uniform(size=(100, 3))
     trees, _ = grown(points, points[:, 0])
     own = seen(points[17])
-    forest.find_voters(trees, own)
+    forest.find_voters(trees, own, forest.LEAF_VOTERS)
     forest.measure_voters(trees, own)
     forest.weigh_voters(trees, 0.03)
     voters = trees.voters[: trees.tally[0].voters]
@@ -201,22 +201,23 @@ def test_the_memory_finds_the_nearest_of_a_large_leaf_and_fits_a_line_through_th
     points = np.linspace(0, 1, 100)[:, None]
     trees, work = grown(points, np.zeros(100))  # equal targets are not split
     trees.examples.target[:100], own = 3 * points[:, 0], seen([0.013])
-    forest.find_voters(trees, own)
+    forest.find_voters(trees, own, forest.LEAF_VOTERS)
     memory.search_leaves(trees, trees, own, False)
     forest.weigh_voters(trees, 0.5)
-    assert sorted(trees.voters.row[:16]) == list(range(16))
+    assert sorted(trees.voters.row) == sorted([*range(forest.LEAF_VOTERS)] * 2)
     assert local.fit(trees, own, work.residuals) == pytest.approx((3 * 0.013, 0), abs=1e-6)
 
 
 def test_lateness_is_naive_bayes_over_the_steps():
     own, steps = numbers(1), lateness.new_steps(1)
-    trees = recorded(forest.new_forest(own.columns, 2, 128, 1, 1, 1.0))
+    trees = recorded(forest.new_forest(own.columns, 2, 128, 1, 1.0))
     totals = np.zeros(1, mixing.TOTALS).view(np.recarray)[0]
     for hour in range(240):
         forest.add(trees, seen([hour % 24 / 24], own), np.zeros(2))
         lateness.update(steps, trees, own)
-    assert lateness.probability(steps, trees, seen([0.0], own), 0, totals) == 0
+    assert lateness.probability(lateness.prompt_odds(steps, trees, seen([0.0], own)), 0, totals) == 0
     successive, any_two = steps[0, int(24 * np.sqrt(5 / 24))]
     odds = 2.5 * (successive + 0.01 * any_two + 3) / (any_two + 3)
-    assert lateness.probability(steps, trees, seen([18 / 24], own), 0, totals) == pytest.approx(1 / (1 + odds))
+    found = lateness.prompt_odds(steps, trees, seen([18 / 24], own))
+    assert lateness.probability(found, 0, totals) == pytest.approx(1 / (1 + odds))
     assert odds < 0.5

@@ -99,7 +99,7 @@ class WaitingRoom:
         return max(owner, ~owner)
 
     def _wait(self, predictor: Predictor, name: str | int, slot: int, row: Array, predictions: Array) -> None:
-        note = predictor.models.bank.note(slot, only_if_needed=isinstance(name, str))  # a forecast is always late
+        note = predictor.models.bank.note(slot)
         self._waiting[name] = Waiter(self._now, slot, row.tobytes(), predictions.tolist(), note)
 
     def _teach(self, predictor: Predictor, waiter: Waiter | None, target: float) -> list[float]:
