@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_isdr.compiling import Array, Struct, inlined, kernel
+from stream_isdr.compiling import Array, Struct, inlined, kernel, pasted
 from stream_isdr.learners.kernels import linear, mixing, profiles, tiles
 from stream_isdr.learners.kernels.arithmetic import softmax
 from stream_isdr.learners.kernels.experts import Experts
@@ -59,7 +59,7 @@ _LINE_CURVATURE, _LINE_NOISE = 0.8, 2.0  # one curvature stands for all classes,
 _MIXTURE_DRIFT, _LINE_DRIFT = 1e-4, 2e-5  # these follow a change within some hundred records
 
 
-@inlined
+@pasted
 def recall(experts: Experts) -> None:
     """The memory's scores, from the voters that it has found."""
     memory, scores = experts.memory, experts.mixer.scores
@@ -68,7 +68,7 @@ def recall(experts: Experts) -> None:
         scores[MEMORY, int(memory.examples[np.uint64(voter.row)].target)] += voter.share
 
 
-@inlined
+@pasted
 def recall_closely(experts: Experts) -> float:
     """The same for a record that has returned, where half goes by closeness. Returns the squared error to expect."""
     memory, shares, loss = experts.memory, experts.mixer.scores[MEMORY], 0.0
@@ -81,21 +81,21 @@ def recall_closely(experts: Experts) -> float:
     return loss
 
 
-@inlined
+@pasted
 def trial_loss(mixer: Mixer, target: float) -> float:
     """The steady tiles' squared error on a remembered record."""
     softmax(mixer.trial[STEADY], mixer.totals[0].outputs, mixer.probabilities)
     return float((1 - mixer.probabilities[int(target)]) ** 2)
 
 
-@inlined
+@pasted
 def blend_with_steady(mixer: Mixer, share: float) -> None:
     softmax(mixer.scores[STEADY], mixer.totals[0].outputs, mixer.probabilities)
     for label in range(mixer.totals[0].outputs):
         mixer.scores[MEMORY, label] += share * (mixer.probabilities[label] - mixer.scores[MEMORY, label])
 
 
-@inlined
+@pasted
 def predict(experts: Experts, history: Struct) -> None:
     """The answer is the likeliest class. All the probabilities are left in the mixer."""
     mixer, recent = experts.mixer, experts.recent
@@ -150,7 +150,7 @@ def accepts(mixer: Mixer, label: float) -> bool:
     return True
 
 
-@inlined
+@pasted
 def learn(experts: Experts, history: Struct, example: Struct) -> float:
     """Learn `example.label`, and fill in what became of it. Returns the probability that the other classes had."""
     mixer, label, weight = experts.mixer, int(example.label), example.weight
@@ -170,7 +170,7 @@ def learn(experts: Experts, history: Struct, example: Struct) -> float:
     return float(history.error)
 
 
-@inlined
+@pasted
 def learn_late(mixer: Mixer, rivals: Array, scores: Array, example: Struct) -> float:
     """Learn from what was noted when the example arrived. Returns by how much the INFORMED weights were better."""
     label, probabilities, outputs = int(example.label), mixer.probabilities, scores.shape[1]
@@ -183,7 +183,7 @@ def learn_late(mixer: Mixer, rivals: Array, scores: Array, example: Struct) -> f
     return float(plain**2 - (1 - probabilities[label]) ** 2)
 
 
-@inlined
+@pasted
 def _update_tiles(experts: Experts, label: int, weight: float) -> float:
     """Returns the probability that the steady tiles gave to the other classes."""
     mixer = experts.mixer
@@ -199,7 +199,7 @@ def _update_tiles(experts: Experts, label: int, weight: float) -> float:
     return float(1 - steady[label])
 
 
-@inlined
+@pasted
 def _update_line(experts: Experts, label: int, weight: float) -> None:
     """A Newton step of softmax regression, with one curvature for all classes."""
     mixer = experts.mixer

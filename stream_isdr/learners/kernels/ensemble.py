@@ -6,7 +6,7 @@ from types import ModuleType
 
 import numpy as np
 
-from stream_isdr.compiling import Array, Struct, entry_kernel, inlined, kernel
+from stream_isdr.compiling import Array, Struct, entry_kernel, inlined, kernel, pasted
 from stream_isdr.learners.kernels import forest, growing, lateness, linear, memory, mixing, profiles, tiles
 from stream_isdr.learners.kernels.experts import Experts
 from stream_isdr.learners.kernels.forest import LEAF_VOTERS, Forest
@@ -47,8 +47,8 @@ def runner(kind: ModuleType) -> Callable[..., int]:
         view, recent, remembered, mixer = experts.row_view, experts.recent, experts.memory, experts.mixer
         totals, latest, scores = mixer.totals[0], mixer.latest[0], mixer.scores
         if mode == INDEX:
-            _index(recent, view, experts.workspace)
-            _index(remembered, view, experts.workspace)
+            for each in (recent, remembered):
+                _index(each, view, experts.workspace)
         for number in range(len(rows)):
             row, label = rows[number], labels[number if mode != PREDICT else 0]
             history = histories[max(label.owner, ~label.owner)]
@@ -128,7 +128,7 @@ def _describe(example: Struct, label: Struct, totals: Struct) -> None:
     example.label, example.serial, example.owner = label.target, totals.serial, max(label.owner, ~label.owner)
 
 
-@inlined
+@pasted
 def _take_in(experts: Experts, history: Struct, row: Array, example: Struct, loss: float) -> None:
     """What follows from a label for both kinds of target."""
     recent, remembered, totals = experts.recent, experts.memory, experts.mixer.totals[0]
@@ -152,7 +152,7 @@ def _take_in(experts: Experts, history: Struct, row: Array, example: Struct, los
         growing.regrow(remembered, experts.workspace, totals.serial)
 
 
-@kernel
+@pasted
 def _index(each: Forest, view: View, workspace: Workspace) -> None:
     """Trees that were grown before keep their splits, which is much quicker than growing them anew."""
     tally = each.tally[0]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_isdr.compiling import Array, Struct, inlined, kernel
+from stream_isdr.compiling import Array, Struct, inlined, kernel, pasted
 from stream_isdr.learners.kernels.arithmetic import HASH_BITS, hash_pair
 from stream_isdr.learners.kernels.forest import NO_ROW, UNIT, Forest, between, row_of, widen_box
 
@@ -73,7 +73,7 @@ def regrow(forest: Forest, work: Workspace, seed: int) -> None:
     tally.next_growth = tally.added + 1 + int(min(valid * tally.renewal, len(forest.points) * _RINGS)) // trees
 
 
-@inlined
+@pasted
 def _partition(forest: Forest, work: Workspace, node: Struct, start: int, stop: int) -> int:
     rows, spare, middle, moved = work.rows, work.spare, start, 0
     column, low, high = np.uint64(node.column), node.low, node.high
@@ -93,7 +93,7 @@ def _below(draw: int, bits: int, limit: int) -> int:
     return (draw & (1 << bits) - 1) * int(limit) >> bits
 
 
-@kernel
+@pasted
 def _choose_split(forest: Forest, work: Workspace, node: Struct, start: int, stop: int, seed: int) -> bool:
     """The best of a few random splits, if the records' targets differ."""
     rows, examples, columns, size = work.rows, forest.examples, forest.points.shape[1], stop - start
@@ -170,7 +170,7 @@ def gini_gain(
     return max(gain, 0.0), (count - squares / count) / (count - 1)
 
 
-@inlined
+@pasted
 def _weigh_columns(forest: Forest) -> None:
     relevance, total = forest.relevance, 0.0
     for column in range(len(relevance)):

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from stream_isdr.compiling import Array, Struct, inlined
+from stream_isdr.compiling import Array, Struct, inlined, pasted
 from stream_isdr.learners.kernels.arithmetic import hash_pair
 from stream_isdr.learners.kernels.forest import Forest, row_of
 from stream_isdr.learners.kernels.view import View
@@ -70,7 +70,7 @@ def calibrate(totals: Struct, lateness: float, fading: float) -> None:
     totals.late_doubt = min(max((1 + totals.late_doubt) * factor - 1, 0.0), MOST_DOUBT)
 
 
-@inlined
+@pasted
 def update(steps: Array, recent: Forest, view: View) -> None:
     """For a record that was just added to `recent`."""
     added = recent.tally[0].added

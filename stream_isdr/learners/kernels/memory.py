@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_isdr.compiling import Array, Struct, inlined, kernel
+from stream_isdr.compiling import Array, Struct, inlined, kernel, pasted
 from stream_isdr.learners.kernels import forest
 from stream_isdr.learners.kernels.arithmetic import HASH_BITS, hash_pair
 from stream_isdr.learners.kernels.forest import LEAF_VOTERS, NO_ROW, UNIT, Forest
@@ -35,7 +35,7 @@ _HASTE = 16  # rows by which the next tree comes sooner, when no tree tells a ne
 _NOVEL, _LEAST_NOVELTY = 3.0, 0.01  # as for a jump, by the distance to the memory
 
 
-@inlined
+@pasted
 def situation(
     recent: Forest, memory: Forest, view: View, totals: Struct, latest: Struct, margins: tuple[float, float]
 ) -> int:
@@ -50,13 +50,15 @@ def situation(
     has_changed = totals.changed_at and totals.learned - totals.changed_at < _AFTER_CHANGE
     follows_on = latest.prompt_odds * (1 + totals.memory_doubt) >= FOLLOWS_ON
     latest.otherwise = JUMPED if jumped else USUAL
-    if (is_far or is_leap or latest.prompt_odds < 1) and not (follows_on or has_changed):
+    held = min(recent.tally[0].added, len(recent.points))
+    may_be_old = (is_far or latest.prompt_odds < 1) and totals.serial > held
+    if (may_be_old or is_leap) and not (follows_on or has_changed):
         outside = _distance_outside(recent, view, recent.points, forest.row_of(recent, 0))
         serial = search_leaves(memory, recent, view, np.bool_(False))
         is_sparse = memory.tally[0].voters < len(memory.nodes)  # thinning can empty the leaves of old trees
         if is_sparse or (outside and _has_strange_voters(memory, recent, view, outside)):
             serial = search_leaves(memory, recent, view, np.bool_(True))
-        is_old = totals.serial - serial > min(recent.tally[0].added, len(recent.points))
+        is_old = totals.serial - serial > held
         closer = margins[0] if is_far else margins[1]
         remoteness, nearest = memory.tally[0].nearest, nearest + outside
         if (is_old and closer * remoteness < nearest) or _is_leap(view, totals, step, remoteness):
@@ -96,7 +98,7 @@ def _distance_outside(recent: Forest, view: View, points: Array, row: int) -> fl
     return total / max(1, len(view.point))
 
 
-@inlined
+@pasted
 def _has_strange_voters(memory: Forest, recent: Forest, view: View, outside: float) -> bool:
     """Whether many are no closer in the marking columns than recent records, as if a regime is too rare for a split."""
     strange = 0
@@ -139,7 +141,7 @@ def search_leaves(memory: Forest, recent: Forest, view: View, everywhere: Any) -
     return serial
 
 
-@inlined
+@pasted
 def _typical_distance(memory: Forest) -> float:
     """A harmonic mean over the voters, so that neither the far ones of an old tree nor an exact match decide it."""
     mean = inverse = 0.0
@@ -163,7 +165,7 @@ def steady_share(steady_loss: float, first_loss: float, memory_loss: float, spre
     return 1 / (1 + ratio * ratio)
 
 
-@inlined
+@pasted
 def _novelty(memory: Forest, view: View, totals: Struct) -> float:
     """The record's distance from the memory if that is unusual, and otherwise 0."""
     if totals.serial % NOVELTY_CHECKS or not memory.tally[0].voters:
@@ -174,7 +176,7 @@ def _novelty(memory: Forest, view: View, totals: Struct) -> float:
     return float(nearest) if nearest > limit else 0.0
 
 
-@inlined
+@pasted
 def offer(memory: Forest, view: View, totals: Struct, row: Array, example: Struct) -> None:
     """A review makes room before the memory is full."""
     example.novelty = _novelty(memory, view, totals)

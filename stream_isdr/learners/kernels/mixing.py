@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_isdr.compiling import Array, Struct, inlined
+from stream_isdr.compiling import Array, Struct, inlined, pasted
 from stream_isdr.learners.kernels.arithmetic import kalman_gain
 
 # USUAL: the record is close to the last one learned. JUMPED: it is not, so the last targets say less.
@@ -131,7 +131,7 @@ def advantage(lead: float) -> float:
     return lead / math.sqrt(_CLEAR_LEAD + lead * lead)
 
 
-@inlined
+@pasted
 def choose_weights(mixer: Mixer) -> None:
     """For the last record."""
     latest, (plain, informed) = mixer.latest[0], (mixer.rivals[PLAIN], mixer.rivals[INFORMED])

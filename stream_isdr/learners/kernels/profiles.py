@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_isdr.compiling import Array, inlined
+from stream_isdr.compiling import Array, inlined, pasted
 from stream_isdr.learners.kernels.view import View
 
 COUNT, MEAN, VARIANCE = range(3)
@@ -22,7 +22,7 @@ def new_profiles(columns: int, classes: int) -> Array:
     return np.zeros((1 + classes, columns, 3))
 
 
-@inlined
+@pasted
 def score(profiles: Array, view: View, outputs: int, scores: Array) -> None:
     best = -math.inf
     for label in range(outputs):
@@ -46,7 +46,7 @@ def score(profiles: Array, view: View, outputs: int, scores: Array) -> None:
         scores[label] = 2 - math.sqrt(4 + 2 * min(best - scores[label], _WIDEST_GAP))
 
 
-@inlined
+@pasted
 def update(profiles: Array, view: View, label: int, weight: float) -> None:
     for index in range(len(view.cells)):
         position = view.cells[index].position

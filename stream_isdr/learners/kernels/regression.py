@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_isdr.compiling import Array, Struct, inlined, kernel
+from stream_isdr.compiling import Array, Struct, inlined, kernel, pasted
 from stream_isdr.learners.kernels import linear, local, memory, mixing, tiles
 from stream_isdr.learners.kernels.experts import Experts
 from stream_isdr.learners.kernels.forest import Forest
@@ -66,13 +66,13 @@ def vote(forest: Forest, by_closeness: bool) -> float:
     return total
 
 
-@inlined
+@pasted
 def recall(experts: Experts) -> None:
     """The memory's score, from the voters that it has found."""
     experts.mixer.scores[MEMORY, 0] = vote(experts.memory, False)
 
 
-@inlined
+@pasted
 def recall_closely(experts: Experts) -> float:
     """The same for a record that has returned. Returns the squared error to expect of it."""
     residuals = experts.workspace.residuals
@@ -91,7 +91,7 @@ def blend_with_steady(mixer: Mixer, share: float) -> None:
     mixer.scores[MEMORY, 0] += share * (mixer.scores[STEADY, 0] - mixer.scores[MEMORY, 0])
 
 
-@inlined
+@pasted
 def predict(experts: Experts, history: Struct) -> None:
     mixer, recent = experts.mixer, experts.recent
     scores, latest, voters = mixer.scores, mixer.latest[0], recent.tally[0].voters
@@ -129,7 +129,7 @@ def mix(weights: Array, scores: Array) -> float:
     return mixed
 
 
-@inlined
+@pasted
 def accepts(mixer: Mixer, label: float) -> bool:
     """False for a label far outside all earlier ones and the prediction, until such labels have proved to last."""
     totals = mixer.totals[0]
@@ -152,7 +152,7 @@ def accepts(mixer: Mixer, label: float) -> bool:
     return True
 
 
-@inlined
+@pasted
 def learn(experts: Experts, history: Struct, example: Struct) -> float:
     """Learn `example.label`, and fill in what became of it. Returns a loss from 0 to 1, a half at the spread."""
     mixer = experts.mixer
@@ -193,7 +193,7 @@ def learn(experts: Experts, history: Struct, example: Struct) -> float:
     return float(min(abs(target - (answer - totals.origin)) / (2 * totals.spread + _TINY), 1.0))
 
 
-@inlined
+@pasted
 def learn_late(mixer: Mixer, rivals: Array, scores: Array, example: Struct) -> float:
     """Learn from what was noted when the example arrived. Returns by how much the INFORMED weights were better."""
     totals, error = mixer.totals[0], example.target - mix(mixer.weights[NOTED], scores)
