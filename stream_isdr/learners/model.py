@@ -120,7 +120,7 @@ class BuiltInModel:
     def _noted(self, note: bytes) -> tuple[Array, Array]:
         """What experts said when they had learned under half of what they know now says little about them."""
         totals, rivals = self._ensemble.totals, self._ensemble.experts.mixer.rivals
-        if not note or 2 * (totals["serial"] - _SERIAL.unpack_from(note)[0]) > totals["learned"]:
+        if not (note and 0 <= 2 * (totals["serial"] - _SERIAL.unpack_from(note)[0]) <= totals["learned"]):
             return NO_SCORES, NO_SCORES
         numbers = np.frombuffer(note, offset=_SERIAL.size)
         return numbers[: rivals.size].reshape(rivals.shape), numbers[rivals.size :].reshape(rivals.shape[1], -1)

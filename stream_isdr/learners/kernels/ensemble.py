@@ -6,7 +6,7 @@ from types import ModuleType
 
 import numpy as np
 
-from stream_isdr.compiling import Array, Struct, entry_kernel, inlined, kernel, pasted
+from stream_isdr.compiling import Array, Struct, entry_kernel, inlined, pasted
 from stream_isdr.learners.kernels import forest, growing, lateness, linear, memory, mixing, profiles, tiles
 from stream_isdr.learners.kernels.experts import Experts
 from stream_isdr.learners.kernels.forest import LEAF_VOTERS, Forest

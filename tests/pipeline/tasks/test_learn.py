@@ -227,6 +227,52 @@ def test_devices_of_very_different_sizes_are_each_learned():
     assert errors[::2].mean() < 0.03 and errors[1::2].mean() < 0.03
 
 
+def with_a_late_device(first, late, count=4000):
+    """Three devices of size `first`, and from record 1,000 on every other record is of one of size `late`."""
+    xs = np.random.default_rng(0).uniform(1, 2, count).tolist()
+    names = ["late" if step > 1000 and step % 2 else f"d{step % 3}" for step in range(count)]
+    sizes = [late if name == "late" else first for name in names]
+    return [{"device": name, "x": x * size, "y": x * x * size} for name, x, size in zip(names, xs, sizes, strict=True)]
+
+
+@pytest.mark.parametrize("sizes", [(1000, 1), (1, 1000)], ids=["small", "large"])
+def test_a_device_of_another_size_that_comes_late_is_learned_and_harms_no_other(tmp_path, sizes):
+    records = with_a_late_device(*sizes)
+    rows, task = run(records, key="device")
+    errors = abs(np.array(predictions(rows[1:])) / [record["y"] for record in records[1:]] - 1)
+    assert errors[-1000::2].mean() < 0.005 and errors[-999::2].mean() < 0.005
+    models = task.export()
+    assert models["d0"] is models["d1"]
+    assert models["late"].predict_one(records[-1]) == pytest.approx(records[-1]["y"], rel=0.01)
+    first, _ = run(records[:1010], batch_size=7, key="device", state=str(tmp_path))
+    second, _ = run(records[:1500], batch_size=1, key="device", state=str(tmp_path))
+    rest, resumed = run(records, batch_size=300, key="device", state=str(tmp_path))
+    assert predictions(first + second + rest) == predictions(rows) and dumps(resumed.state()) == dumps(task.state())
+
+
+def test_a_device_that_is_set_apart_is_reported_and_goes_along_to_a_new_run():
+    records = with_a_late_device(1000, 1)
+    plain = run(records[:1000], key="device")[1]
+    task, started = (LearnTask(plain.config, plain.encoder, plain._plan) for _ in range(2))
+    batch = Batch(Table.from_records(records), {})
+    batch.keys = [record["device"] for record in records]
+    task.process(batch)
+    assert "the learner for 'late' took a model of its own" in " ".join(task.notices)
+    started.start_from([plain.state(), task.state()], shared=True)
+    assert started.export()["late"].predict_one(records[-1]) == pytest.approx(records[-1]["y"], rel=0.01)
+
+
+def test_keys_share_a_model_if_they_are_alike_or_told_to_and_evicted_ones_leave_none():
+    skewed = np.random.default_rng(0).lognormal(0, 1, 3000).tolist()
+    alike = [{"device": f"d{step // 10}", "x": 1, "y": y} for step, y in enumerate(skewed)]
+    assert isinstance(run(alike, key="device", fields=X)[1].export(), Regressor)
+    told = run(with_a_late_device(1000, 1, 1200), key="device", learn={"per_key": False})[1]
+    assert isinstance(told.export(), Regressor)
+    huge = [{"device": f"huge{step}", "x": 1, "y": 1e6} for step in range(50)]
+    task = run(alike + huge, key="device", fields=X, keys={"limit": 5})[1]
+    assert len(task._models.bank.models) == 1 + 5
+
+
 def test_very_late_labels_teach_as_well_by_id_as_when_they_are_held_back():
     X, y = map(list, zip(*datasets.ImageSegments().take(900), strict=True))
     model, held_back, records = Classifier(RecordEncoder().calibrate(X[:500])), [], []

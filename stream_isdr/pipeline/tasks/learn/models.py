@@ -20,6 +20,7 @@ from stream_isdr.learners.kernels.view import MISSING
 from stream_isdr.learners.model import BuiltInModel, Model
 from stream_isdr.learners.reading import RowReader
 from stream_isdr.learners.river_model import BitsReader, RiverModel
+from stream_isdr.learners.sizes import KeySizes
 from stream_isdr.pipeline.tasks.learn.plan import natural
 from stream_isdr.pipeline.tasks.learn.settings import Kind, LearnSettings
 from stream_isdr.table import Column
@@ -46,7 +47,7 @@ class PartitionModels:
         if estimator is None:
             state = state if state is None or "reader" in state else _upgraded(state, encoder, classifies)
             self.reader = RowReader(encoder, left_out, state and state["reader"])
-            self.bank = ModelBank(built_in(self.reader, classifies), settings.period, per_key)
+            self.bank = self._built_in_bank(classifies, per_key)
         else:
             style = style_for(estimator) if settings.features == "auto" else settings.features
             self._features = Features(encoder, *state["features"]) if state else Features(encoder, style)
@@ -55,7 +56,13 @@ class PartitionModels:
         if state:
             self.bank.restore(state)
 
-    def _river_model(self, slot: int) -> Model:
+    def _built_in_bank(self, classifies: bool, per_key: bool) -> ModelBank:
+        settings = self._settings
+        has_sizes = self._config.key_fields and not (classifies or settings.period)
+        sizes = KeySizes() if has_sizes and settings.per_key is None and not per_key else None
+        return ModelBank(built_in(self.reader, classifies), settings.period, per_key, sizes)
+
+    def _river_model(self, number: int) -> Model:
         return RiverModel(self._settings.estimator(self._config), self._features, self.classes)
 
     def targets(self, column: Column) -> Array:
@@ -72,22 +79,22 @@ class PartitionModels:
         """Models of amounts that have learned the records that these models of classes still hold."""
         other = copy(self)
         other.kind, other.classes = "regression", None
-        other.bank = ModelBank(built_in(self.reader, False), per_key=self.bank.per_key)
-        for slot, model in self.bank.built_in():
+        other.bank = self._built_in_bank(False, self.bank.per_key)
+        for number, model in self.bank.built_in():
             records = model.ensemble.last(model.ensemble.ring)
             labels = records.examples["label"]  # a constant start says little of what follows
             records = records.only(slice(int((labels != labels[:1]).argmax()) if len(labels) else 0, None))
-            _built_in(other.bank.at(slot)[0]).teach(records, self.amounts(records.examples["label"]))
+            _built_in(other.bank.at(number)[0]).teach(records, self.amounts(records.examples["label"]))
         return other
 
-    def take_over(self, slot: int, other: "PartitionModels", other_slot: int) -> None:
+    def take_over(self, number: int, other: "PartitionModels", other_number: int) -> None:
         """Add what another partition's models know. Where they cannot be copied, their records are learned again."""
         theirs = other.classes.classes if other.classes else []
-        numbers = np.array([self.classes.number(label) for label in theirs] if self.classes else [])
+        classes = np.array([self.classes.number(label) for label in theirs] if self.classes else [])
         same = [mine == their for mine, their in zip(self.reader.names, other.reader.names, strict=False)]
-        can_copy = (numbers == np.arange(len(numbers))).all() and sum(same) == len(other.reader.names)
-        is_new = slot not in self.bank.models
-        for model, source in zip(self.bank.at(slot), other.bank.at(other_slot), strict=True):
+        can_copy = (classes == np.arange(len(classes))).all() and sum(same) == len(other.reader.names)
+        is_new = number not in self.bank.models
+        for model, source in zip(self.bank.at(number), other.bank.at(other_number), strict=True):
             if is_new and can_copy:
                 model.restore(source.state())
             elif isinstance(source, BuiltInModel):
@@ -96,7 +103,7 @@ class PartitionModels:
                 earlier = memory.only(memory.examples["serial"] < recent.examples["serial"].min(initial=2**62))
                 rows, examples = map(np.concatenate, zip(earlier, recent, strict=True))
                 rows = overlaid(np.full((len(rows), self.reader.width), MISSING), rows[:, :shared])
-                examples["label"] = numbers[examples["label"].astype(int)] if theirs else examples["label"]
+                examples["label"] = classes[examples["label"].astype(int)] if theirs else examples["label"]
                 examples["owner"] = 0
                 # One partition after the other would look like a change of concept.
                 both = _interleaved(_built_in(model).ensemble.remembered(), Records(rows, examples))
@@ -108,9 +115,9 @@ class PartitionModels:
             return state | {"features": [self._features.style, self._features.energy_bits]}
         return state | {"reader": self.reader.state()}
 
-    def export(self, slot: int) -> Any:
+    def export(self, number: int) -> Any:
         """A learner with its encoder. For a river model, a pipeline; or two, for a sine and a cosine."""
-        models, encoder = self.bank.models.get(slot) or self.bank.new_models(slot), deepcopy(self.reader.encoder)
+        models, encoder = self.bank.models.get(number) or self.bank.new_models(number), deepcopy(self.reader.encoder)
         if not self._settings.model:
             learner = Classifier(encoder) if self.classes else Regressor(encoder, self._settings.period)
             learned = {"reader": self.reader.state(), "models": [model.state() for model in models], "held": []}

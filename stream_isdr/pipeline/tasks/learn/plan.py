@@ -15,6 +15,7 @@ from stream_isdr.contracts import State
 from stream_isdr.errors import ConfigError
 from stream_isdr.fields.kinds import look_alikes
 from stream_isdr.fields.values import as_category, as_key, as_number, as_numbers, map_cells, name_words
+from stream_isdr.learners.sizes import SIZES_APART
 from stream_isdr.pipeline.tasks.learn.settings import Kind, LearnSettings
 from stream_isdr.table import Table, as_list
 from stream_isdr.validation import suggest
@@ -30,7 +31,7 @@ _MOST_UNSEEN_CLASSES = 10  # for a target that was constant throughout the sampl
 _MANY_CLASSES = 500
 _NEIGHBOURS_AGREE, _UNORDERED = 0.4, 0.6  # see `_act_like_ids`
 _MOST_COMPARED, _MOST_FIELDS = 1000, 50  # records and fields on which that is judged
-_SIZES_APART, _VALUES_PER_KEY = 30.0, 3  # keys whose targets differ by this factor get a model each
+_VALUES_PER_KEY = 3  # whose median no single wrong one decides
 _JSON_VALUE = re.compile(r"true|false|-?(0|[1-9][0-9]{0,14})(\.[0-9]{0,9}[1-9])?")
 
 
@@ -139,7 +140,7 @@ def _sizes_differ(config: Config, sample: Table) -> bool:
         if 0 < size < math.inf:
             sizes.setdefault(key, []).append(size)
     typical = [sorted(own)[len(own) // 2] for own in sizes.values() if len(own) >= _VALUES_PER_KEY]
-    return bool(typical) and max(typical) > _SIZES_APART * min(typical)
+    return bool(typical) and max(typical) > SIZES_APART * min(typical)
 
 
 def first_amount(name: str, classes: list[Any], known: int, plan: State) -> int | None:

@@ -17,6 +17,7 @@ from stream_isdr.errors import StateError
 from stream_isdr.fields.values import as_category, as_key, map_cells
 from stream_isdr.learners.bank import importances
 from stream_isdr.learners.ensemble import labels_for, overlaid
+from stream_isdr.learners.sizes import SHARED
 from stream_isdr.pipeline.tasks.base import Task, TaskStatus
 from stream_isdr.pipeline.tasks.learn import plan as planning
 from stream_isdr.pipeline.tasks.learn import settings as learn_settings
@@ -169,9 +170,11 @@ class LearnTask(Task):
     def _report(self) -> None:
         reader, bank = self._models.reader, self._models.bank
         self.notices += [f"the learner {notice}" for notice in reader.notices]
-        keys = {slot: key for key, slot in self.keys.slots.items()} if self.keys and bank.notices else {}
-        for slot, notice in bank.notices:
-            self.notices.append(f"the learner{f' for {keys.get(slot)!r}' if bank.per_key else ''} {notice}")
+        keys = (
+            {bank.number_of(slot): key for key, slot in self.keys.slots.items()} if self.keys and bank.notices else {}
+        )
+        for number, notice in bank.notices:
+            self.notices.append(f"the learner{f' for {keys.get(number)!r}' if bank.is_own(number) else ''} {notice}")
         self._counts["stray_targets"] += bank.strays
         bank.strays = 0
         reader.notices.clear()
@@ -223,21 +226,32 @@ class LearnTask(Task):
                 self._switch_to_amounts()
             if other.classes and not self._models.classes:
                 other = other.as_regression()
-            if self.keys is None or not other.bank.per_key:
-                self._models.take_over(0, other, 0)
-                continue
-            theirs = dict(zip(state["keys"]["keys"], state["keys"]["slots"], strict=True))
-            for key in (key for key, slot in theirs.items() if slot in other.bank.models):
-                (slot,), (status,) = self.keys.assign([key])
-                if status != KNOWN:
-                    self._models.bank.models.pop(slot, None)
-                self._models.take_over(int(slot), other, theirs[key])
+            if not other.bank.per_key:
+                self._models.take_over(SHARED, other, SHARED)
+            if self.keys is not None:
+                self._take_over_keys(self.keys, other, state["keys"])
+
+    def _take_over_keys(self, keys: KeyTable, other: PartitionModels, saved_keys: State) -> None:
+        """Those that had a model of their own in `other`."""
+        bank = self._models.bank
+        for key, theirs in zip(saved_keys["keys"], map(other.bank.number_of, saved_keys["slots"]), strict=True):
+            if other.bank.is_own(theirs) and theirs in other.bank.models:
+                (slot,), (status,) = keys.assign([key])
+                number = bank.number_of(int(slot))
+                if status != KNOWN and bank.is_own(number):
+                    bank.models.pop(number, None)
+                if bank.sizes and not bank.is_own(number):
+                    number = bank.sizes.set_apart(int(slot))
+                self._models.take_over(number, other, theirs)
 
     def export(self) -> Any:
-        """The estimator, or with `per_key` a dict of them."""
-        if self.keys is None or not self._models.bank.per_key:
-            return self._models.export(0)
-        return {key: self._models.export(slot) for key, slot in self.keys.slots.items()}
+        """The estimator, or a dict of them by key if any key has its own."""
+        bank = self._models.bank
+        numbers = {key: bank.number_of(slot) for key, slot in self.keys.slots.items()} if self.keys else {}
+        if not (bank.per_key or any(map(bank.is_own, numbers.values()))):
+            return self._models.export(SHARED)
+        exported = {number: self._models.export(number) for number in set(numbers.values())}
+        return {key: exported[number] for key, number in numbers.items()}
 
     def status(self) -> TaskStatus:
         counts = {"learned": 0, **+self._counts}
