@@ -14,8 +14,8 @@ from stream_isdr.encoders.targets import ClassTarget, RealTarget
 from stream_isdr.fields.values import map_cells, plain
 from stream_isdr.learners import Classifier, Regressor, migration
 from stream_isdr.learners.bank import ModelBank, built_in
+from stream_isdr.learners.base import VERSION
 from stream_isdr.learners.ensemble import Records, overlaid
-from stream_isdr.learners.estimators import VERSION
 from stream_isdr.learners.kernels.view import MISSING
 from stream_isdr.learners.model import BuiltInModel, Model
 from stream_isdr.learners.reading import RowReader
