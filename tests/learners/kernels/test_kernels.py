@@ -126,6 +126,26 @@ def test_a_mixture_is_ridge_regression_from_its_first_weights(random):
     assert mixer.weights[0] == pytest.approx(first[0] + change)
 
 
+@pytest.mark.parametrize(("lead", "say"), [(-5.0, 0.0), (1.0, 0.375)])
+def test_the_weights_move_to_the_late_ones_and_then_to_those_that_notes_taught(random, lead, say):
+    first = random.normal(size=(mixing.MIXTURES, 4))
+    mixer = recorded(mixing.new_mixer(1, first, np.ones_like(first)))
+    mixer.latest.situation, mixer.latest.lateness, mixer.totals.late_lead = mixing.JUMPED, 0.25, lead
+    mixing.choose_weights(mixer)
+    plain = 0.75 * first[mixing.JUMPED] + 0.25 * first[mixing.LATE]
+    assert mixer.chosen == pytest.approx((1 - say) * plain + say * first[mixing.NOTED])
+
+
+def test_the_doubt_in_the_memory_compounds_its_cost_beyond_the_allowance(random):
+    totals, costs = np.zeros(1, mixing.TOTALS).view(np.recarray)[0], random.uniform(1, 12, 20)
+    for cost in costs:
+        memory.judge(totals, cost)
+    assert 1 + totals.memory_doubt == pytest.approx(np.prod(1 + 0.02 * (costs.clip(max=10) - 0.03)))
+    for _ in range(10_000):
+        memory.judge(totals, 0.0)
+    assert totals.memory_doubt == 0
+
+
 def test_scores_are_mixed_by_their_weights(random):
     weights, scores, found = (
         random.normal(size=regression.EXPERTS),

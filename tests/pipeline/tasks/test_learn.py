@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from river import datasets
 
@@ -46,6 +47,17 @@ def test_amounts_that_began_like_classes_become_amounts(tmp_path, step):
     first, _ = run(records[:620], batch_size=7, state=str(tmp_path))
     rest, resumed = run(records, batch_size=50, state=str(tmp_path))
     assert predictions(first + rest) == predictions(rows) and dumps(resumed.state()) == dumps(task.state())
+
+
+@pytest.mark.parametrize("zeros", [600, 30_000], ids=["in the first batch", "after many"])
+def test_a_parquet_file_takes_the_amounts_that_follow_classes(isdr, tmp_path, zeros):
+    lines = [f"{number % 50},{number % 50 * 0.37 if number >= zeros else 0}" for number in range(zeros + 1000)]
+    (tmp_path / "in.csv").write_text("\n".join(["x,y", *lines]))
+    isdr("learn", "in.csv", "--target", "y", "-o", "out.parquet")
+    written = pd.read_parquet(tmp_path / "out.parquet")
+    assert len(written) == len(lines) and written["prediction"][zeros - 1] == 0
+    assert rmse(written["prediction"][-50:], np.arange(50) * 0.37) < 0.2 and written["prediction"].dtype == float
+    assert written["probability"][zeros - 1] > 0.9 and written["probability"][-50:].isna().all()
 
 
 def test_a_rare_class_or_a_stray_fraction_does_not_stop_the_run():
