@@ -13,7 +13,7 @@ from stream_isdr.learners.model import BuiltInModel, Model
 from stream_isdr.learners.reading import RowReader
 from stream_isdr.learners.sizes import SHARED, KeySizes
 
-_FULL_MODELS = 4
+_FULL_MODELS = 4  # each later doubling of the keys then adds only two such models to the memory
 
 
 def built_in(reader: RowReader, classifies: bool) -> Callable[[int], Model]:

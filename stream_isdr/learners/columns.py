@@ -31,7 +31,7 @@ from stream_isdr.learners.kernels.view import (
 )
 from stream_isdr.table import Column, take
 
-_MOST_TRIPLES, _TRIPLE = 8, 3
+_MOST_TRIPLES, _TRIPLE = 8, 3  # codes that are alike share some of the triples, and others hardly ever
 _RUNS_ONLY = ("periodic", "datetime")  # all their codes have a position, so they need no triples
 _FRESH_SPAN, _FRESH_DOUBLING = 480, 160  # as for the largest inferred field; a view takes no bits from the budget
 

@@ -20,14 +20,14 @@ from stream_isdr.learners.kernels.profiles import new_profiles
 from stream_isdr.learners.kernels.tiles import new_tiles
 from stream_isdr.learners.kernels.view import COLUMN, MISSING, TRIPLES, new_view, point_of
 
-FULL_SLOTS, FEWEST_SLOTS = 1 << 18, 1 << 7
+FULL_SLOTS, FEWEST_SLOTS = 1 << 18, 1 << 7  # of the tiles: 12 MB, and 6 kB for the last of very many keys
 NO_SCORES = np.zeros((0, 0))
 
-_SLOTS_PER_ROW, _FEWEST_ROWS, _MOST_ROWS = 8, 64, 2048
-_TREES, _FEWER_TREES, _FEW_ROWS = 8, 4, 256
+_SLOTS_PER_ROW, _FEWEST_ROWS, _MOST_ROWS = 8, 64, 2048  # of the recent ring, which shrinks with the tiles
+_TREES, _FEWER_TREES, _FEW_ROWS = 8, 4, 256  # more trees would find the same few records again
 _RECENT_RENEWAL, _MEMORY_RENEWAL = 0.7, 2.5  # growing trees is the largest cost, and the memory changes slowly
 _MEMORY_RINGS = 2  # its size, for models that have all their trees
-_FIRST_REVIEW, _REVIEWS_PER_RING = 32, 8
+_FIRST_REVIEW, _REVIEWS_PER_RING = 32, 8  # so that the ring still holds the start of a symptom
 _KEPT_SHARE, _NOVEL_SHARE = 0.6, 0.25  # of a full memory when it is thinned, and of that for unusual records
 _FOREST_ARRAYS: tuple[str, ...] = ("rows", "points", "examples", "nodes", "older", "tally")
 _FOREST_ARRAYS += ("gains", "tries", "relevance", "scales", "lowest", "highest")

@@ -15,7 +15,7 @@ from stream_isdr.learners.columns import CodeColumns, LateColumn, columns_for
 from stream_isdr.learners.kernels.view import COLUMN, MISSING, TRIPLES
 from stream_isdr.table import Record, Table
 
-MOST_LATE_FIELDS = 64
+MOST_LATE_FIELDS = 64  # each costs time and memory for ever
 LATE_FIELD_VALUES = 20  # that a new field must show, which also tell what kind it is
 
 _MOST_CANDIDATES = 1000  # names that have not shown so many yet

@@ -27,7 +27,7 @@ EXPERTS = 12
 # profiles, which mislead the others once the stream drifts.
 SIMPLE, _SIMPLE_EXPERTS = MIXTURES, PROFILES + 1
 
-PRIORS = Priors(category=2.5, cross=0.15, lines=2.0)
+PRIORS = Priors(category=2.5, cross=0.15, lines=2.0)  # coarser than for numbers, as a class tells less
 SOFTENING = 0.002  # ranges: near a boundary, the very nearest neighbours know best
 MARGINS = 1.25, 2.0  # see `memory.situation`: among classes, the recent records do well even at some distance
 DOUBT_FADING = 0.99  # see `lateness`: four records in a hundred may seem late, which costs classes little
@@ -53,6 +53,7 @@ _NEGLIGIBLE = 0.04  # an error in the probabilities that is not worth a step of 
 _NEGLIGIBLE_FOR_LINE, _NEGLIGIBLE_FOR_MIXTURE = 0.01, 0.02  # their steps are cheaper
 _BEFORE_SHARE = 0.6  # of BEFORE, for the newer of its two classes
 _HOPELESS = -8.0  # a lead at which the simple mixture has 1% of the say; it rests until that has faded
+# Floors are the share of its first variance that keeps a weight moving; the quick tiles are there to follow drift.
 _STEADY_FLOOR, _QUICK_FLOOR, _QUICK_BOLDNESS = 0.001, 0.2, 2.5
 _LEAST_CURVATURE = 0.1  # of the error, so that a sure mistake does not take a huge step
 _LINE_CURVATURE, _LINE_NOISE = 0.8, 2.0  # one curvature stands for all classes, so its steps are cautious

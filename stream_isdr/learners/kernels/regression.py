@@ -48,13 +48,13 @@ _LONG_MEMORY = 1000  # records, for the target's mean and spread
 _DEGREES = 10  # of freedom: outliers count for less, as under Student's t
 _LARGEST_INPUT = 1e6  # usual errors between two experts; more would wreck the mixture's covariance
 _MIXTURE_DRIFT, _LINE_DRIFT, _LINE_NOISE = 1.6e-5, 6e-6, 0.7  # these follow a change within some hundred records
-_STEADY_BOLDNESS, _QUICK_BOLDNESS = 0.12, 0.75
+_STEADY_BOLDNESS, _QUICK_BOLDNESS = 0.12, 0.75  # the steady tiles average noise out, and the quick ones follow it
 _QUICK_FLOOR = 0.01  # the share of its first variance that keeps a quick weight moving
 _CLEAREST = 50.0  # signal to noise, beyond which steps get no bolder
 _LEAST_GAIN, _LEAST_CURVATURE = 1e-4, 0.01  # even a steady weight never quite freezes
 _ERROR_RATE = 0.2  # of a key's recent error
 _LEEWAY = 1.25  # standard deviations of the neighbours round their line
-_TINY = 1e-300
+_TINY = 1e-300  # against division by zero, below any real scale
 
 
 @inlined

@@ -28,7 +28,7 @@ from stream_isdr.pipeline.tasks.learn.waiting import IncomingRows, WaitingRoom
 from stream_isdr.state.keys import KNOWN, KeyTable
 from stream_isdr.table import Column, Table, take
 
-_WAIT_RECORDS = 100_000
+_WAIT_RECORDS = 100_000  # bounds the memory for records whose labels never come
 _STATUS_MODELS = 64  # the first keys have the largest models, and stand for all in the status
 
 
