@@ -1,22 +1,26 @@
 """The memory of all keys and fields, in a few arrays that grow as series appear."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
+from numba import typeof
 
 from stream_isdr.anomaly.kernels.batches import forget_keys, judge_batch
 from stream_isdr.anomaly.kernels.memory import KEY, LINK, LONG_MEMORY, MOST_LONG_MEMORIES, USAGE, Pools
 from stream_isdr.anomaly.kernels.ranges import RAW
-from stream_isdr.anomaly.kernels.records import new_work
-from stream_isdr.anomaly.kernels.series import SERIES
+from stream_isdr.anomaly.kernels.readings import READING
+from stream_isdr.anomaly.kernels.records import VERDICT, new_work
+from stream_isdr.anomaly.kernels.series import FIELD, SERIES
 from stream_isdr.compiling import Array
 from stream_isdr.series.columns import plain_columns
 from stream_isdr.series.stuck import is_stuck
 
-_GROWTH, _LARGEST_STEP_BYTES = 1 / 8, 32 << 20
+_GROWTH, _LARGEST_STEP_BYTES = 1 / 8, 4 << 20
 _PLACES = {"slot", "first", "fields", "next", "next_free", "place", "many_lags"}  # these are not saved, but rebuilt
+_ALIASES = ("shared.sample", "shared.categories", "shared.few_lags")  # these are saved as `shared.words`
 
 
 class SeriesBank:
@@ -31,7 +35,7 @@ class SeriesBank:
         """Fill in the rest of the verdicts and readings."""
         memory, done = self._memory if learns else self._scratch, 0
         while True:
-            done = judge_batch(
+            done = _kernel()(
                 self._memory, memory, learns, fields, first_record, verdicts, starts, readings, *self._work, done
             )
             if done == len(verdicts):
@@ -43,8 +47,9 @@ class SeriesBank:
             _grow(memory.long_memories, min(long_memories, MOST_LONG_MEMORIES) + 1)
 
     def make_room(self, slots: int, fields: int) -> None:
-        _grow(self._memory.keys, slots)
-        _grow(self._memory.missing, fields)
+        if slots > len(self._memory.keys) or fields > len(self._memory.missing):
+            _grow(self._memory.keys, slots)
+            _grow(self._memory.missing, fields)
 
     def records_of(self, slot: int) -> int:
         return int(self._memory.keys["records"][slot])
@@ -129,6 +134,14 @@ class SeriesBank:
         memory.series["scaled"]["shapes"][places[is_long & ~fits]] = 0  # they start again, with few lags
 
 
+@cache
+def _kernel() -> Callable[..., int]:
+    """The kernel without numba's check of its arguments' types, which would cost more than judging a record."""
+    batch = np.zeros(0, VERDICT), np.zeros(0, np.int64), np.zeros(0, READING)
+    arguments = _new_pools(), _new_pools(), True, np.zeros(0, FIELD), 0, *batch, *new_work(), 0
+    return judge_batch.compile(tuple(map(typeof, arguments)))  # type: ignore[attr-defined, no-any-return]
+
+
 def _new_pools() -> Pools:
     pools = (np.zeros(1, kind) for kind in (KEY, LINK, SERIES, LONG_MEMORY))
     return Pools(*pools, np.zeros(3, USAGE), np.zeros(0, np.int64))  # type: ignore[call-arg]
@@ -158,4 +171,5 @@ def _fill(pool: Array, places: Array, saved: Mapping[str, Array], rows: Array) -
 
 def columns_of(array: Array) -> Iterator[tuple[str, Array]]:
     """Those that are saved."""
-    return ((name, column) for name, column in plain_columns(array) if name not in _PLACES)
+    columns = plain_columns(array)
+    return ((name, column) for name, column in columns if name not in _PLACES and not name.startswith(_ALIASES))

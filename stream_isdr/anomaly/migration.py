@@ -8,20 +8,20 @@ import numpy as np
 from stream_isdr.anomaly.bank import columns_of
 from stream_isdr.anomaly.kernels.categories import FAMILIAR_VISITS, MOST_CATEGORIES
 from stream_isdr.anomaly.kernels.memory import KEY, LINK, LONG_MEMORY
-from stream_isdr.anomaly.kernels.series import CATEGORICAL, COUNTER, MEASUREMENT, SERIES, SETTLED
+from stream_isdr.anomaly.kernels.series import CATEGORICAL, COUNTER, MEASUREMENT, SERIES, SETTLED, WARMING
 from stream_isdr.anomaly.kernels.signals import WARM_UP
 from stream_isdr.anomaly.kernels.thresholds import THRESHOLD
 from stream_isdr.compiling import Array
 
 _AS_THEY_WERE = {
-    "": ("", "gathered gather_every epochs epoch_records epoch_start first_record last sample"),
+    "": ("", "epochs epoch_records epoch_start first_record last"),
     "ranges.": ("limits.", "count last step least_step low high creep widened"),
     "flats.": ("limits.", "run has_moved"),
     "scaled.calibration.": ("patterns.", "count centre scale step seen central lowest highest"),
     "scaled.spikes.": ("patterns.forecast.", "mean power miss lags weights"),
-    "scaled.seasons.": ("patterns.seasons.", "total count hour mean weeks"),
-    "scaled.seasons.now.": ("patterns.seasons.hour_", "low high surprise"),
-    "scaled.seasons.hours.": ("patterns.seasons.", "low high surprise"),
+    "scaled.seasons.week.": ("patterns.seasons.", "total count hour mean"),
+    "scaled.seasons.week.now.": ("patterns.seasons.hour_", "low high surprise"),
+    "scaled.seasons.week.hours.": ("patterns.seasons.", "low high surprise"),
 }
 _RENAMED = {
     "stage": "mode",
@@ -61,7 +61,7 @@ def from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
 
     links = np.zeros(len(slots), LINK)
     links["field"], links["values"], links["category"] = fields[columns], keys["records"][slots], -places.clip(None, 0)
-    links["category"][has_series] = series["categories"]["codes"][:, 0]
+    links["category"][has_series] = series["shared"]["categories"]["codes"][:, 0] * is_text[columns[has_series]]
     missing = np.zeros(len(firsts), np.int64)
     missing[fields[~is_text]] = state["missing"][~is_text]
     holds_times = [first == "time" for first in firsts.values()]
@@ -88,15 +88,17 @@ def _series(old: Mapping[str, Array], is_text: Array) -> Array:
     for name, old_name in _RENAMED.items():
         new[name][...] = old[old_name]
     for part in THRESHOLD.names or ():
-        thresholds = old[f"patterns.bars.{part}"]
+        thresholds = old["patterns.bars." + part.replace("greatest", "height")]
         new[f"scaled.spikes.threshold.{part}"][...] = thresholds[:, _SPIKE]
         new[f"scaled.noise.threshold.{part}"][...] = thresholds[:, _NOISE]
         new[f"scaled.seasons.thresholds.{part}"][:, :2] = thresholds[:, _DAY_AND_WEEK]
     new["scaled.noise.fast"][...], new["scaled.noise.slow"][...] = old["patterns.noise"].T
     new["scaled.calibration.last"][...] = old["patterns.history"][:, 0, -1]
-    new["scaled.seasons.hours.low_minute"][...] = new["scaled.seasons.hours.high_minute"][...] = _LAST_MINUTE
+    new["scaled.seasons.week.hours.low_minute"][...] = new["scaled.seasons.week.hours.high_minute"][...] = _LAST_MINUTE
     series["settled"] = series["unbroken"] = SETTLED
-    series["sample_times"] = np.nan
+    is_warming, sample = old["mode"] == WARMING, series["shared"]["sample"]
+    series["gathered"] = old["gathered"] * is_warming
+    sample["values"][is_warming], sample["times"][is_warming] = old["sample"][is_warming], np.nan
 
     counter, trouble = series["counter"], series["trouble"]
     counter["is_counter"], counter["falls"] = old["mode"] == COUNTER, old["mode"] == MEASUREMENT
@@ -104,7 +106,7 @@ def _series(old: Mapping[str, Array], is_text: Array) -> Array:
     trouble["calm"], trouble["sudden"] = old["incident"], old["incident"] > 0
 
     text = np.zeros(is_text.sum(), SERIES)
-    categories, text["stage"] = text["categories"], CATEGORICAL
+    categories, text["stage"] = text["shared"]["categories"], CATEGORICAL
     categories["count"], categories["records"] = old["gathered"][is_text], old["epoch_records"][is_text]
     categories["codes"] = old["sample"][is_text, :MOST_CATEGORIES]
     categories["visits"] = FAMILIAR_VISITS * (categories["codes"] > 0)

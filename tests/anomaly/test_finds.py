@@ -72,9 +72,10 @@ def test_a_constant_is_neither_odd_nor_stuck_until_it_moves():
     "values",
     [
         (np.random.default_rng(0).random(5000) < 0.02) * 1.0,
+        (np.arange(5000) % 701 % 433 == 150) * 1.0,
         (20 + np.sin(np.arange(5000) / 40) + noise(5000) / 9).round(),
     ],
-    ids=["rare errors", "a coarse sensor"],
+    ids=["rare errors", "very rare errors", "a coarse sensor"],
 )
 def test_single_steps_of_a_coarse_series_are_usual(values):
     assert not alerts(detect(values, every(60, 5000)))
@@ -139,3 +140,13 @@ def test_it_ranks_the_shuttle_anomalies_above_half_space_trees():
     records, labels = zip(*datasets.Shuttle(), strict=True)
     scores = AnomalyDetector().detect_many(records)["anomaly_score"]
     assert roc_auc_score(labels, np.nan_to_num(scores)) > 0.97
+
+
+def test_a_sensor_that_loses_its_noise():
+    found = alerts(detect(noise(2000) * np.where(during(1500, 2000), 0.01, 1)))
+    assert list(found.values()) == ["change in noise"] and 1500 < min(found) < 1600
+
+
+def test_a_fault_in_the_warm_up_does_not_hide_the_next():
+    values = noise(2000) - 40 * (during(90, 110) | during(200, 220) | during(1000, 1020))
+    assert detect(values)["anomaly"][1000]

@@ -87,3 +87,21 @@ def test_false_alerts_do_not_add_up_with_the_fields():
     columns["f33"][3000] = 12
     results = detect(columns, every(60, 4000))
     assert list(alerts(results, after=0)) == [3000] and results["anomaly_fields"][3000] == ["f33"]
+
+
+def test_a_lone_field_that_is_switched_has_a_running_level():
+    on = np.maximum(spells(4000, mean=40), during(2980, 3060, 4000))
+    found = alerts(detect(on * (900 - 400 * during(3000, 3060, 4000) + 20 * noise(4000)), every(60, 4000)), after=2000)
+    assert list(found.values()) == ["level shift"] and 3000 <= min(found) < 3010
+
+
+def test_a_machine_that_always_pauses_and_no_longer_does():
+    on = np.maximum(spells(4000, mean=8), during(3000, 4000, 4000))
+    found = alerts(detect(on * (900 + 20 * noise(4000)), every(60, 4000)))
+    assert list(found.values()) == ["missed its routine"] and 3000 < min(found) < 3200
+
+
+def test_many_fields_that_all_shift_a_little_raise_no_alert_each():
+    columns = {f"f{number}": noise(3000, number) + 1.3 * during(2500, 2600, 3000) for number in range(12)}
+    found = alerts(detect(columns, every(60, 3000)))
+    assert len(found) <= 2 and 2500 <= min(found) < 2540

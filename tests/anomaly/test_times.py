@@ -25,11 +25,12 @@ def test_a_counter_is_a_rate_per_second_whatever_its_name(name):
     "total",
     [
         (np.cumsum(USED) - 3000) % 2**14,
+        np.cumsum(USED) % 2**16 - 2**15,
         np.cumsum(USED.reshape(5, -1), axis=1).ravel(),
         np.cumsum(USED) * ~np.isin(np.arange(2000), [700, 1300]),
         1e6 + np.arange(2000) * 0.1,
     ],
-    ids=["wraps", "restarts", "misread as zero", "steady"],
+    ids=["wraps", "wraps with a sign", "restarts", "misread as zero", "steady"],
 )
 def test_what_counters_do_is_no_anomaly(total):
     assert not alerts(detect(total, every(60, 2000)), after=0)
@@ -122,3 +123,26 @@ def test_routines_follow_the_local_clock_through_its_change():
 def test_a_daily_routine_in_a_fast_stream_stops_alerting():
     times = every(10, 6 * 8640)
     assert len(alerts(detect(office(times) + noise(len(times)), times), after=3 * 8640)) <= 1
+
+
+def test_a_daily_cycle_in_a_fast_stream_is_no_change_in_noise():
+    cycle = 25 * np.sin(2 * np.pi * np.arange(4 * 8640) / 8640)
+    assert "change in noise" not in alerts(detect(cycle + noise(len(cycle)), every(10, len(cycle)))).values()
+
+
+@pytest.mark.parametrize(
+    ("minute", "size", "weekdays"),
+    [(0, 20, range(7)), (50, 60, range(7)), (10, 60, range(5)), (10, 60, [2])],
+    ids=["small", "late in its hour", "on working days", "weekly"],
+)
+def test_any_routine_is_missed(minute, size, weekdays):
+    date, clock = np.divmod(5 * np.arange(288 * 33), 1440)
+    is_due = (clock >= 180 + minute) & (clock < 190 + minute) & np.isin(date % 7, weekdays)
+    results = detect(size * (is_due & (date != 30)) + noise(len(date)), every(300, len(date)))
+    found = alerts(results, after=288 * 14)
+    assert [(date[row], clock[row] // 60, reason) for row, reason in found.items()] == [(30, 3, "missed its routine")]
+
+
+def test_a_spike_soon_after_a_gap_is_not_reported_again():
+    times, values = every(60, 2000) + 86400 * during(1500, 2000), noise(2000) + 400 * during(1560, 1561)
+    assert list(alerts(detect(values, times))) == [1560]

@@ -45,6 +45,12 @@ def bucket_of(distance: float) -> int:
     return _CENTRE + round(math.copysign(place, distance) * PER_SCALE)
 
 
+@inlined
+def width_of(step: float) -> int:
+    """In buckets, as if the step began at the centre, so that it is the same wherever it was taken."""
+    return bucket_of(abs(step)) - _CENTRE
+
+
 @kernel
 def distance_of(bucket: float) -> float:
     place = abs(bucket - _CENTRE) / PER_SCALE
@@ -53,16 +59,14 @@ def distance_of(bucket: float) -> float:
 
 
 @kernel
-def observe_bucket(calibration: Struct, bucket: int) -> int:
-    """Returns how many buckets the series has moved."""
+def observe_bucket(calibration: Struct, bucket: int) -> None:
     calibration.count += 1
-    step: int = abs(bucket - calibration.last) if calibration.count > 1 else 0
+    step = abs(bucket - calibration.last) if calibration.count > 1 else 0
     calibration.step, calibration.last = follow(calibration.step, step, calibration.count, _STEP_MEMORY), bucket
     calibration.seen += 1
     calibration.central += abs(bucket - _CENTRE) < bucket_of(_CENTRAL) - _CENTRE
     calibration.lowest = min(calibration.lowest or bucket, bucket)
     calibration.highest = max(calibration.highest, bucket)
-    return step
 
 
 @kernel

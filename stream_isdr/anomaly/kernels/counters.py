@@ -46,7 +46,7 @@ def only_rises(counter: Struct) -> bool:
 
 @inlined
 def _is_reset(before: float, after: float) -> bool:
-    return 0 <= after < before / 2
+    return 0 <= after < before / 2 or -2 * before < after < -before / 2  # a signed one wraps to its negative
 
 
 @kernel

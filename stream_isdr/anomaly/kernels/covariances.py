@@ -29,6 +29,7 @@ COVARIANCE = np.dtype(
         ("partners", "i4"),  # a bit for each seat that `rows` are learned with
         ("waited", "i4"),  # records in a row that lacked one of those
         ("seat", "i4"),  # among the key's series of numbers, in order of arrival
+        ("reviewed", "f4"),  # the variance of its fast part when `count` last doubled
         ("mean", "f8", MODES),
         ("mode_weight", "f4", MODES),
         ("rows", "f4", (2, PARTS)),
@@ -48,6 +49,7 @@ _REFRESH = 32  # records between inversions
 _SMOOTHEST = 10  # the slow variance over the fast one, at which the doubt is greatest
 _LONGEST_WAIT = 1000  # records, after which a field that is absent is given up
 _WANDERING = 1200  # records: a residual that wanders slowly has shown little of its spread in fewer
+_FALLEN = 0.6  # what is left of a variance after as many records again that vary a fifth as much
 
 
 @inlined
@@ -76,9 +78,9 @@ def is_complete(pool: Array, measures: Array, members: Array) -> bool:
         has_newcomer |= partners & ~pool[measures[member].place].covariance.partners != 0
     for member in members:
         own = pool[measures[member].place].covariance
-        own.partners, own.waited = partners, (own.waited + 1) * (partners != present)
         if has_newcomer:
-            own.count = own.weight = own.company = 0
+            forget(own)
+        own.partners, own.waited = partners, (own.waited + 1) * (partners != present)
     return partners == present
 
 
@@ -102,6 +104,29 @@ def learn(own: Struct, parts: Floats, mode: int, weight: float, memory: float) -
         row, mine = own.rows[part], own.parts[part]
         for other in range(PARTS):
             row[other] += rate * (mine * parts[other] - row[other])
+
+
+@inlined
+def review(own: Struct) -> bool:
+    """Whether the variance rests on early records, unlike any since: a fault that was learned in full."""
+    if own.count & (own.count - 1):  # it has not just doubled
+        return False
+    earlier, own.reviewed = own.reviewed, own.rows[FAST, column_of(own) + FAST]
+    return own.count > 2 * WARM_UP and own.reviewed < _FALLEN * earlier  # type: ignore[no-any-return]
+
+
+@inlined
+def move(own: Struct, shift: float) -> None:
+    for mode in range(MODES):
+        own.mean[mode] += shift
+
+
+@kernel
+def forget(own: Struct) -> None:
+    """Its partners take it for a newcomer, and start afresh too."""
+    own.count = own.weight = own.company = own.partners = own.parts[SLOW] = own.parts[FAST] = 0
+    for mode in range(MODES):
+        own.mode_weight[mode] = 0
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_isdr.anomaly.kernels.signals import LONGEST_FAULT, YOUTH
+from stream_isdr.anomaly.kernels.signals import LONGEST_FAULT
 from stream_isdr.compiling import Struct, inlined, kernel
 
 FLATS = np.dtype(
@@ -23,7 +23,7 @@ _TOLERANCE = 2  # times the longest earlier run
 
 
 @kernel
-def observe_flats(flats: Struct, is_repeated: bool, is_at_bottom: bool, count: int) -> float:
+def observe_flats(flats: Struct, is_repeated: bool, is_at_bottom: bool, is_mature: bool) -> float:
     if is_repeated:
         flats.run += 1
         flats.is_at_bottom = is_at_bottom and flats.has_moved
@@ -31,7 +31,7 @@ def observe_flats(flats: Struct, is_repeated: bool, is_at_bottom: bool, count: i
         return min(flats.run / tolerated_run(flats), _STRONGEST) if is_news else 0.0
     flats.has_rested |= flats.is_at_bottom and flats.run >= _SHORTEST
     # One outage must not excuse the next, so the tolerance only doubles each time.
-    learned = min(flats.run, tolerated_run(flats)) if flats.has_moved and count > YOUTH else flats.run
+    learned = min(flats.run, tolerated_run(flats)) if flats.has_moved and is_mature else flats.run
     flats.longest[0] = max(flats.longest[0], 0 if flats.is_off else learned)
     flats.run, flats.has_moved, flats.is_at_bottom = 1, True, is_at_bottom
     return 0.0

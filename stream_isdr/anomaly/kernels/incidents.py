@@ -28,15 +28,17 @@ TROUBLE = np.dtype(
         ("age", "u1"),  # of that alert, up to `_JOINING`
         ("calm", "u1"),
         ("quiet", "u1"),  # records since a sudden signal, up to `_LONG_QUIET`
-        ("sides", "u1"),  # a bit for up, and one for down
+        ("sides", "u1"),
         ("is_displaced", "?"),
     ],
     align=True,
 )
 
+_ABOVE, _BELOW = 1, 2  # the bits of `sides`
 CALM = 20  # records, as the next two are
 _JOINING, _LONG_QUIET = 4, 100
 _SUSTAIN = 0.7  # the strength that keeps an incident open
+_INVOLVED = 0.6  # the strength from which a field is part of another's alert
 _WORSE, _JOLT = 2.5, 1.5  # times what was last reported: by any path, and in one jump
 _FADED = 0.7  # of its greatest novelty: a new shape is then only a memory, and keeps no incident open
 _CLEAR, _SIDED = 3.0, 4.0  # standard deviations: the least departure to grow from, and to count as a change of side
@@ -68,8 +70,23 @@ def follow_incident(incident: Struct, pool: Array, measures: Array) -> tuple[int
     incident.joining = _JOINING if leader >= 0 else max(incident.joining - 1, 0)
     if leader >= 0:
         incident.peak = measures[leader].strength
+        for measure in measures:
+            _enlist(pool[measure.place].trouble, measure)
         return ESCALATED if was_open else OPENED, leader, True
     return RESOLVED if was_open and not incident.calm else NO_EVENT, -1, is_held or is_strong
+
+
+@inlined
+def _enlist(trouble: Struct, measure: Struct) -> None:
+    """A field that is already on its way at an alert is no news when it arrives."""
+    if not trouble.calm and measure.strength > _INVOLVED:
+        trouble.calm, trouble.age, trouble.quiet, trouble.sides = CALM, 0, 0, _side_of(measure)
+        trouble.departure = max(abs(measure.distance - measure.implied), _CLEAR * measure.spread)
+
+
+@inlined
+def _side_of(measure: Struct) -> int:
+    return _ABOVE if measure.distance > measure.implied else _BELOW
 
 
 @inlined
@@ -85,7 +102,7 @@ def _follow_trouble(trouble: Struct, measure: Struct) -> bool:
     Strength alone cannot tell what is worse, since slow signals go on rising while a fault stays as it is.
     """
     departure, least = abs(measure.distance - measure.implied), _CLEAR * measure.spread
-    side = 1 if measure.distance > measure.implied else 2
+    side = _side_of(measure)
     is_clear = departure > _SIDED * measure.spread > 0
     if trouble.calm:
         growth = departure / trouble.departure if measure.spread and trouble.departure else 0.0
@@ -99,7 +116,7 @@ def _follow_trouble(trouble: Struct, measure: Struct) -> bool:
     else:
         # A slow signal waits for a value that adds to it. Or else a caller who does not teach the records that alert
         # would find every later one alerting, for ever.
-        is_news = measure.strength > 1 and (measure.is_leaving or not _lingers(measure))
+        is_news = measure.strength > 1 and (measure.is_growing[measure.cause] or not _lingers(measure))
         trouble.sudden, trouble.novelty, trouble.departure, trouble.sides = _JOLT, 0, 0, 0
     if is_news or trouble.calm:
         trouble.calm = CALM if measure.strength > _SUSTAIN or trouble.is_displaced else trouble.calm - 1
@@ -108,8 +125,6 @@ def _follow_trouble(trouble: Struct, measure: Struct) -> bool:
         if trouble.age < _JOINING:
             trouble.departure = max(trouble.departure, departure, least)
         trouble.sudden = max(trouble.sudden, measure.sudden)
-        trouble.novelty, trouble.sides = (
-            max(trouble.novelty, measure.novelty),
-            trouble.sides | side * (is_clear or is_news),
-        )
+        trouble.novelty = max(trouble.novelty, measure.novelty)
+        trouble.sides |= side * (is_clear or is_news)
     return is_news

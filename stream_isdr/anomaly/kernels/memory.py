@@ -6,7 +6,6 @@ import numpy as np
 
 from stream_isdr.anomaly.kernels.incidents import INCIDENT
 from stream_isdr.anomaly.kernels.machines import MACHINE
-from stream_isdr.anomaly.kernels.series import BLANK
 from stream_isdr.anomaly.kernels.shapes import LAG_ROWS, MANY_LAGS
 from stream_isdr.compiling import Array, Struct, kernel
 
@@ -44,7 +43,7 @@ LINK = np.dtype(
 
 LONG_MEMORY = np.dtype([("lags", "f4", (LAG_ROWS, MANY_LAGS)), ("next_free", "i4"), ("padding", "i4", 15)])
 
-# Item 0 of a pool is never given out, so that 0 can mean none.
+# Item 0 of a pool is never given out, so that 0 can mean none. It stays blank.
 LINKS, SERIES_POOL, LONG_MEMORIES = range(3)
 USAGE = np.dtype(
     [("end", "i8"), ("free", "i8"), ("held", "i8")]
@@ -112,7 +111,7 @@ def find_link(memory: Pools, key: Struct, field: int, after: int) -> int:
 @kernel
 def new_series(memory: Pools, link: Struct) -> None:
     link.place = link.place or take(memory.series, memory.usage[SERIES_POOL])
-    memory.series[link.place] = BLANK[0]
+    memory.series[link.place] = memory.series[0]
 
 
 @kernel

@@ -30,13 +30,14 @@ NOTCH = 1.5  # least steps: one more of them is never unusual
 
 _MARGINS = (0.75, 0.2)  # in usual steps
 _NOISE_SPANS = (7.0, 2.5)  # plain noise fills so many usual steps sooner or later, so a narrower range is unfinished
-_SPAN_SHARE, _ORDINARY_STEPS = 0.03, 4  # to wander a little further by ordinary steps is nothing new
+_SPAN_SHARES, _ORDINARY_STEPS = (0.06, 0.03), 5.0  # to wander a little further by ordinary steps is nothing new
+_YOUNG_SPAN = 500.0  # records, at which those shares are twice as large
 _STEP_MEMORY, _CREEP_BLOCKS = 500, 16
 _USUAL_CREEP = 1 / 3  # a series that widens its range more often is drifting, and its records soon mean nothing
 
 
 @kernel
-def observe_ranges(ranges: Struct, value: float, resolution: float, ratios: Floats) -> None:
+def observe_ranges(ranges: Struct, value: float, resolution: float, is_resting: bool, ratios: Floats) -> None:
     ranges.count += 1
     if ranges.count == 1:
         ranges.last[RAW] = ranges.last[SMOOTH] = value
@@ -55,7 +56,8 @@ def observe_ranges(ranges: Struct, value: float, resolution: float, ratios: Floa
         if ranges.count % BLOCK == 0:
             ranges.creep[track] += (ranges.widened[track] - ranges.creep[track]) / _CREEP_BLOCKS
             ranges.widened[track] = False
-    ranges.step = follow(ranges.step, step, ranges.count, _STEP_MEMORY)
+    if not is_resting:  # or a machine that is often off would seem steadier than it is
+        ranges.step = follow(ranges.step, step, ranges.count, _STEP_MEMORY)
     ranges.least_step = min(ranges.least_step or step, step or ranges.least_step)
 
 
@@ -80,7 +82,8 @@ def _margin(ranges: Struct, track: int, step: float) -> float:
         doubt += math.pow(YOUTH / ranges.count, 2)
     unfinished = max(_NOISE_SPANS[track] * ranges.step - (highest - lowest), 0.0) / 2
     one_more_notch = min(NOTCH * ranges.least_step, (highest - lowest) / 2)
-    wandering = _SPAN_SHARE * (highest - lowest) * (step < _ORDINARY_STEPS * ranges.step)
+    is_wandering = step < _ORDINARY_STEPS * ranges.step
+    wandering = _SPAN_SHARES[track] * (highest - lowest) * (1 + _YOUNG_SPAN / ranges.count) * is_wandering
     return max(_MARGINS[track] * ranges.step * doubt + unfinished, one_more_notch, wandering)
 
 

@@ -1,22 +1,20 @@
 """One record of one key, from its values to its verdict."""
 
-import math
-
 import numpy as np
 
 from stream_isdr.anomaly.kernels import series as one
 from stream_isdr.anomaly.kernels.categories import observe_category, start_categories
 from stream_isdr.anomaly.kernels.covariances import GROUP, GROUP_WORK
+from stream_isdr.anomaly.kernels.hours import minute_of
 from stream_isdr.anomaly.kernels.incidents import follow_incident
 from stream_isdr.anomaly.kernels.machines import observe_machine
 from stream_isdr.anomaly.kernels.memory import MOST_FIELDS, Pools, find_link, lengthen_memory, new_series
 from stream_isdr.anomaly.kernels.readings import report
 from stream_isdr.anomaly.kernels.relations import observe_relations
-from stream_isdr.anomaly.kernels.scores import score_of
-from stream_isdr.anomaly.kernels.seasons import minute_of
-from stream_isdr.anomaly.kernels.signals import CATEGORY, MEASURE, WARM_UP, expanded
+from stream_isdr.anomaly.kernels.scores import corroborate, evidence_of, score_of
+from stream_isdr.anomaly.kernels.signals import CATEGORY, MEASURE, WARM_UP
 from stream_isdr.anomaly.kernels.strengths import combine, crowd_of
-from stream_isdr.compiling import Array, Struct, kernel
+from stream_isdr.compiling import Array, Struct, kernel, pasted
 
 # The caller gives the first five.
 VERDICT = np.dtype(
@@ -34,7 +32,7 @@ VERDICT = np.dtype(
     align=True,
 )
 
-WORK = np.dtype([("group", GROUP_WORK), ("sample", "f8", WARM_UP)], align=True)
+WORK = np.dtype([("group", GROUP_WORK), ("sample", one.SAMPLE), ("sorted", "f8", WARM_UP)], align=True)
 
 _BLANK_MEASURE = np.zeros(1, MEASURE)
 
@@ -44,7 +42,7 @@ def new_work() -> tuple[Array, Array]:
     return np.zeros(MOST_FIELDS + 1, MEASURE), np.zeros(1, WORK)
 
 
-@expanded
+@pasted
 def judge_record(
     memory: Pools, key: Struct, fields: Array, number: int, verdict: Struct, readings: Array, room: Array, work: Struct
 ) -> None:
@@ -70,9 +68,13 @@ def judge_record(
     crowd = crowd_of(moving)
     for measure in measures:
         combine(memory.series[measure.place], fields[readings[measure.reading].field], minute, crowd, measure)
+    evidence = evidence_of(measures, moving)
+    if moving > 1 and evidence > 1:
+        corroborate(measures, evidence)
     verdict.event, leader, is_abnormal = follow_incident(key.incident, memory.series, measures)
     verdict.leader, verdict.is_open = measures[leader].reading if leader >= 0 else -1, key.incident.calm > 0
-    verdict.score = score_of(measures, moving, is_abnormal, leader >= 0) if is_scored or leader >= 0 else math.nan
+    if is_scored or leader >= 0:
+        verdict.score = score_of(measures, moving, evidence, is_abnormal, leader >= 0)
     for measure in measures:
         reading = readings[measure.reading]
         report(memory.series[measure.place], fields[reading.field], crowd, measure, reading)
@@ -90,8 +92,9 @@ def _measure_category(memory: Pools, link: Struct, category: int, measure: Struc
             return False
         new_series(memory, link)
         memory.series[link.place].stage = one.CATEGORICAL
-        start_categories(memory.series[link.place].categories, link.category, link.values - 1)
-    measure.ratios[CATEGORY], measure.has_changed = observe_category(memory.series[link.place].categories, category)
+        start_categories(memory.series[link.place].shared.categories, link.category, link.values - 1)
+    categories = memory.series[link.place].shared.categories
+    measure.ratios[CATEGORY], measure.has_changed = observe_category(categories, category)
     return True
 
 
@@ -105,7 +108,7 @@ def _series_of_numbers(memory: Pools, key: Struct, link: Struct) -> Struct:
     return memory.series[link.place]
 
 
-@expanded
+@pasted
 def _measure_number(
     memory: Pools,
     series: Struct,
@@ -126,17 +129,16 @@ def _measure_number(
         return False
     if not series.scaled.shapes.count and series.stage != one.NUMBERING:
         lengthen_memory(memory, series)
-    lags = memory.long_memories[series.many_lags].lags[:] if series.many_lags else series.few_lags[:]
-    scratch = work.sample[:]
+    lags = memory.long_memories[series.many_lags].lags[:] if series.many_lags else series.shared.few_lags[:]
     if series.stage == one.WARMING:
-        one.end_warm_up(series, lags, verdict.local_time - verdict.time, number, field, measure, scratch)
+        one.end_warm_up(series, lags, verdict.local_time - verdict.time, number, field, measure, work)
     else:
-        measure.is_learned = one.observe(series, lags, value, verdict.time, minute, field, measure, scratch)
+        measure.is_learned = one.observe(series, lags, value, verdict.time, minute, field, measure, work.sorted[:])
     series.last = value
     return measure.is_learned  # type: ignore[no-any-return]
 
 
-@expanded
+@pasted
 def _relate(pool: Array, key: Struct, measures: Array, work: Struct) -> None:
     for group in range((key.seats + GROUP - 1) // GROUP):
         count = 0

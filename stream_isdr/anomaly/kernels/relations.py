@@ -9,7 +9,6 @@ import math
 import numpy as np
 
 from stream_isdr.anomaly.kernels import covariances
-from stream_isdr.anomaly.kernels.categories import MODES
 from stream_isdr.anomaly.kernels.covariances import FAST, PARTS, SLOW, SMOOTHING, column_of, deviations_of, is_ready
 from stream_isdr.anomaly.kernels.drifts import DRIFTS, STRETCHES, observe_drift
 from stream_isdr.anomaly.kernels.shapes import cut_stretch
@@ -36,7 +35,9 @@ _MEMORY_DAYS, _FEWEST_RECORDS, _MOST_RECORDS = 20, 5000, 200_000
 _LEAST_THRESHOLD, _MARGIN = 5.0, (1.25, 5.0)
 _KNEE = 8.0  # thresholds learn the root of what is beyond it, or one wild day would blind them for weeks
 _SUSPECT = 3.5
-_RECOVERY_FROM, _RECOVERY_TO = 9, 3
+_RECOVERY_FROM, _RECOVERY_TO = 9.0, 3.0  # a fall from one to the other in one step ends a fault
+_LONE_RECOVERY_FROM = 6.0  # with no partners, no move of theirs can feign such a fall
+_CUT_FROM, _NEW_SHAPE = 30.0, 5.0  # so large and new a fault would linger in the shapes long after its end
 _DRIFT_LIMIT, _LEAST_DRIFT_SPREAD = 9.0, 1 / 3  # a jump is no drift, and neither is a very small one
 
 _SUSPECT_SHARE, _MATURE = 0.7, 1000  # after so many records, what is within this share of its threshold is not suspect
@@ -44,6 +45,8 @@ _MOST_CULPRITS = 4
 _SUSPECT_WEIGHT = 0.02
 _EPISODE, _FAMILIAR_EPISODES, _EPISODE_FADING = 2 * SMOOTHING, 2.5, 1 - 1 / 5000
 _INDEPENDENT = 0.1  # the slow variance over the fast one; it is half of this for values in random order
+_LAST_REVIEW = 1200  # records; a field that often holds outliers must not restart its group for ever
+_RESTING = 8  # equal values
 _SETTLING = 3 * SMOOTHING  # records after a break in time
 
 
@@ -51,14 +54,13 @@ _SETTLING = 3 * SMOOTHING  # records after a break in time
 def observe_relations(pool: Array, measures: Array, count: int, mode: int, work: Struct) -> None:
     """Judge and learn the measures that the first `count` of `work.members` name, which are of one group."""
     parts, members = work.parts[:], work.members[:count]
+    is_complete = covariances.is_complete(pool, measures, members)
     for part in range(PARTS):
         parts[part] = 0
     for member in members:
         own = pool[measures[member].place].covariance
         covariances.split(own, measures[member].distance, mode)
-        measures[member].is_leaving = own.parts[SLOW] * own.parts[FAST] >= 0
         _put(own, parts)
-    is_complete = covariances.is_complete(pool, measures, members)
     covariances.refresh(pool, measures, members, work)
     worst, joint = _survey(pool, measures, members, parts)
     # A faulty field makes its partners look wrong too. So it is replaced by what they imply before they are judged.
@@ -85,11 +87,19 @@ def observe_relations(pool: Array, measures: Array, count: int, mode: int, work:
         series = pool[measures[member].place]
         memory = min(max(_MEMORY_DAYS * _records_a_day(series), _FEWEST_RECORDS), _MOST_RECORDS)
         covariances.learn(series.covariance, parts, mode, weight, memory)
+        is_running = series.flats.run < _RESTING and not series.flats.is_off  # a machine that is off varies little too
+        if series.ranges.count < _LAST_REVIEW and covariances.review(series.covariance) and is_running:
+            covariances.forget(series.covariance)
 
 
 @inlined
 def _put(own: Struct, parts: Floats) -> None:
     parts[column_of(own) + SLOW], parts[column_of(own) + FAST] = own.parts[SLOW], own.parts[FAST]
+
+
+@inlined
+def _has_partners(own: Struct) -> bool:
+    return own.company & (own.company - 1) > 0  # type: ignore[no-any-return]
 
 
 @inlined
@@ -139,12 +149,13 @@ def _replace(series: Struct, measure: Struct, parts: Floats) -> None:
     measure.is_replaced = True
     parts[column_of(own) + SLOW] -= slow
     parts[column_of(own) + FAST] -= fast
-    if abs(slow) > _RECOVERY_FROM * spread and abs(slow + fast) < _RECOVERY_TO * spread:
+    least = _RECOVERY_FROM if _has_partners(own) else _LONE_RECOVERY_FROM
+    if abs(slow) > least * spread and abs(slow + fast) < _RECOVERY_TO * spread:
         own.parts[SLOW], own.parts[FAST] = own.parts[SLOW] - slow, own.parts[FAST] - fast
         measure.pulls[SLOW] = measure.pulls[FAST] = 0
         measure.has_recovered = True
         restart_forecast(series.scaled.spikes, measure.distance)
-        if series.relations.suspect_run > _EPISODE:
+        if series.relations.suspect_run > _EPISODE and abs(slow) > _CUT_FROM * spread and measure.novelty > _NEW_SHAPE:
             cut_stretch(series.scaled.shapes)
 
 
@@ -153,7 +164,7 @@ def _judge(series: Struct, mode: int, measure: Struct) -> None:
     own, pulls = series.covariance, measure.pulls[:]
     slow, fast, measure.spread = covariances.residuals(own, pulls)
     measure.implied, measure.displacement = measure.distance - slow - fast, deviations_of(own, SLOW, pulls)
-    measure.has_context = own.company & (own.company - 1) > 0 or own.mode_weight[0] * own.mode_weight[1] > 0
+    measure.has_context = _has_partners(own) or own.mode_weight[0] * own.mode_weight[1] > 0
     column = column_of(own)
     measure.is_independent = own.rows[SLOW, column + SLOW] < _INDEPENDENT * own.rows[FAST, column + FAST]
     if series.unbroken < _SETTLING or own.mode_weight[mode] < SMOOTHING:
@@ -184,8 +195,7 @@ def _weigh(relations: Struct, own: Struct, worst: float) -> float:
     run = relations.suspect_run = relations.suspect_run + 1 if worst > 1 and own.count > YOUTH - WARM_UP else 0
     relations.episodes = relations.episodes * _EPISODE_FADING + (run == _EPISODE)
     if run == LONGEST_FAULT:
-        for mode in range(MODES):
-            own.mean[mode] += own.parts[SLOW]
+        covariances.move(own, own.parts[SLOW])
         own.parts[SLOW] = 0
     is_familiar = relations.episodes > _FAMILIAR_EPISODES and run >= _EPISODE
     return 1.0 if not run or is_familiar or run > LONGEST_FAULT + _EPISODE else _SUSPECT_WEIGHT / (worst * worst)

@@ -1,28 +1,45 @@
-"""The score of a record, from the measures of its values."""
+"""The evidence against a whole record, and its score, from the measures of its values."""
 
 import math
 
 from stream_isdr.compiling import Array, kernel
 
-_ABNORMAL = 6.0  # standard deviations of novelty, at which the score passes 0.5
+_ABNORMAL = 5.0  # standard deviations of novelty, at which the score passes 0.5
 _JOINT = 1.5  # standard deviations of novelty that fields which are odd together are credited with
 _MOST = 0.6  # of the fields; wild values can make a few of them look dependent
-_STRENGTH_SHARE = 0.05
+_LEADER_SHARE = 0.3  # of the most novel field, so that one fault among many fields is not averaged away
+_STRENGTH_SHARE = 0.3  # of the signals' logarithm, which ranks records whose shapes are alike
+_CORROBORATION = 0.6  # the most that a field's strength grows by when the whole record is abnormal
 
 
 @kernel
-def score_of(measures: Array, fields: int, is_abnormal: bool, is_alert: bool) -> float:
-    """Up to 0.5 for a normal record, up to 0.75 for an abnormal one, and above that for an alert.
-
-    Within each band, what counts most is the novelty of the fields' shapes, times how odd they are together.
-    """
-    squares, joint, strength = 0.0, 1.0, 0.0
+def evidence_of(measures: Array, fields: int) -> float:
+    """The novelty of the fields' shapes, times how odd they are together. Above 1 is abnormal."""
+    squares, greatest, joint = 0.0, 0.0, 1.0
     for measure in measures:
-        squares, strength = squares + measure.novelty * measure.novelty, max(strength, measure.strength)
+        squares, greatest = squares + measure.novelty * measure.novelty, max(greatest, measure.novelty)
         joint = max(joint, measure.joint * measure.has_context)
-    evidence = ((math.sqrt(squares / max(fields, 1)) + _JOINT) * joint * joint - _JOINT) / _ABNORMAL
+    novelty = (1 - _LEADER_SHARE) * math.sqrt(squares / max(fields, 1)) + _LEADER_SHARE * greatest
+    return ((novelty + _JOINT) * joint * joint - _JOINT) / _ABNORMAL
+
+
+@kernel
+def corroborate(measures: Array, evidence: float) -> None:
+    """Many fields raise each one's threshold, against chance. When they are odd together, it is no chance."""
+    strongest = measures[0]
+    for measure in measures:
+        strongest = measure if measure.strength > strongest.strength else strongest
+    strongest.strength *= 1 + _CORROBORATION * min(math.sqrt(evidence) - 1, 1.0)
+
+
+@kernel
+def score_of(measures: Array, fields: int, evidence: float, is_abnormal: bool, is_alert: bool) -> float:
+    """Up to 0.5 for a normal record, up to 0.75 for an abnormal one, and above that for an alert."""
+    strength = 0.0
+    for measure in measures:
+        strength = max(strength, measure.strength)
     if is_alert:
-        return 1 - 0.25 / math.log2(1 + evidence + strength)
+        return 1 - 0.25 / math.log2(2 + evidence + strength)
     evidence += _STRENGTH_SHARE * math.log1p(strength)
     if fields > 1 and _is_shuffled(measures):
         return _score_alone(measures, fields)

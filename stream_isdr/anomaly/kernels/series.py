@@ -2,18 +2,17 @@
 
 import numpy as np
 
-from stream_isdr.anomaly.kernels import buckets, counters, ranges, seasons
+from stream_isdr.anomaly.kernels import buckets, counters, covariances, hours, ranges, seasons
 from stream_isdr.anomaly.kernels.categories import CATEGORIES
 from stream_isdr.anomaly.kernels.clocks import CLOCK, observe_clock
-from stream_isdr.anomaly.kernels.covariances import COVARIANCE
 from stream_isdr.anomaly.kernels.flats import FLATS, observe_flats
 from stream_isdr.anomaly.kernels.incidents import CALM, TROUBLE
 from stream_isdr.anomaly.kernels.relations import RELATIONS
 from stream_isdr.anomaly.kernels.shapes import FEW_LAGS, LAG_ROWS, SHAPES, cut_stretch, observe_shapes
-from stream_isdr.anomaly.kernels.shifts import MEANS, observe_shift
-from stream_isdr.anomaly.kernels.signals import FLAT, NOISE, SIGNALS, SPIKE, WARM_UP, clip, expanded
+from stream_isdr.anomaly.kernels.shifts import LEVEL, MEANS, observe_noise
+from stream_isdr.anomaly.kernels.signals import FLAT, NOISE, SIGNALS, SPIKE, WARM_UP, YOUTH, clip
 from stream_isdr.anomaly.kernels.spikes import LAGS, SPIKES, forecast, observe_spikes
-from stream_isdr.compiling import Array, Struct, kernel
+from stream_isdr.compiling import Array, Struct, kernel, pasted
 from stream_isdr.fields.values import Floats
 
 # All that is counted in scales or buckets, and so starts afresh with a new calibration.
@@ -22,12 +21,21 @@ SCALED = np.dtype(
         ("calibration", buckets.CALIBRATION),
         ("spikes", SPIKES),
         ("noise", MEANS),
-        ("running", MEANS),  # its level while a machine that is switched on and off is on
+        ("running", LEVEL),  # its level while a machine that is switched on and off is on
         ("shapes", SHAPES),
         ("seasons", seasons.SEASONS),
     ],
     align=True,
 )
+
+SAMPLE = np.dtype([("values", "f8", WARM_UP), ("times", "f4", WARM_UP)])  # in seconds after `epoch_start`
+
+# A series needs only one of these at a time, so they lie over each other. `words` is all of them, as they are saved.
+_USES = {"sample": SAMPLE, "categories": CATEGORIES, "few_lags": np.dtype(("f4", (LAG_ROWS, FEW_LAGS)))}
+_USES["words"] = np.dtype(("u4", max(kind.itemsize for kind in _USES.values()) // 4))
+SHARED = np.dtype({"names": list(_USES), "formats": list(_USES.values()), "offsets": [0] * len(_USES)}, align=True)
+
+_RESAMPLED = 20  # values for a new calibration
 
 SERIES = np.dtype(
     [
@@ -50,16 +58,15 @@ SERIES = np.dtype(
         ("ranges", ranges.RANGES),
         ("flats", FLATS),
         ("scaled", SCALED),
-        ("covariance", COVARIANCE),
+        ("covariance", covariances.COVARIANCE),
         ("relations", RELATIONS),
-        ("few_lags", "f4", (LAG_ROWS, FEW_LAGS)),
-        ("categories", CATEGORIES),
-        ("sample", "f8", WARM_UP),
-        ("sample_times", "f4", WARM_UP),  # seconds after `epoch_start`
+        ("resample", "f8", _RESAMPLED),
+        ("shared", SHARED),
     ],
     align=True,
 )
-BLANK = np.zeros(1, SERIES)
+_RESTARTED = ("ranges", "flats", "counter", "trouble", "scaled", "relations")
+_BLANK = np.zeros(1, [(name, SERIES[name]) for name in _RESTARTED])
 
 # When a series that only rises is mere numbering: never, if it counts the records, if it nearly does, or always.
 DECLARED, INFERRED, NAMED_LIKE_A_ROW, NAMED_LIKE_A_TIME = range(4)
@@ -75,9 +82,12 @@ _LARGEST = 1e300
 _FINEST = 4.0  # buckets; no signal is unusual within so few
 _GRAIN, _FINEST_GRAIN = 0.25, 1e-6  # of the least step, so that one such step is mild; and in scales
 _NOTCH_SHARE = 0.6  # of the least step, which a coarse series takes too seldom for it to show in its jitter
+_SPIKE_NOTCHES = 1.3  # least steps, so that one such step is no spike
 _WILD_MISSES = 15  # plain noise has a threshold of about 7 usual errors
-_BOTTOM = 0.02  # of the range
+_NOISE_JITTER = 0.25  # a change in noise is of a mean, and so may be smaller than one step
+_BOTTOM, _SHORTEST_REST = 0.02, 2  # of the range; and equal values there
 _BEARING_MEMORY = 16
+_ALIKE = 4.0  # scales that differ by less do equally well
 _COARSEST_DIGIT = 0.05  # of the value; from 0 to 1 is no small step
 _WHOLE = 1e-6  # this near to a whole number is one
 
@@ -88,7 +98,8 @@ def gather(series: Struct, value: float, time: float, record: int) -> bool:
     if not series.gathered:
         series.first_record, series.epoch_start = record, time
     observe_clock(series.clock, time)
-    series.sample[series.gathered], series.sample_times[series.gathered] = value, time - series.epoch_start
+    sample = series.shared.sample
+    sample.values[series.gathered], sample.times[series.gathered] = value, time - series.epoch_start
     series.gathered = (series.gathered + 1) % WARM_UP
     return not series.gathered
 
@@ -116,12 +127,15 @@ def recall(series: Struct, measure: Struct) -> bool:
     return series.stage in (MEASUREMENT, COUNTER)
 
 
-@expanded
+@pasted
 def end_warm_up(
-    series: Struct, lags: Array, zone_offset: float, record: int, field: Struct, measure: Struct, scratch: Floats
+    series: Struct, lags: Array, zone_offset: float, record: int, field: Struct, measure: Struct, work: Struct
 ) -> None:
     """Decide what the series is, calibrate it, and learn its sample."""
-    sample, counter = series.sample, series.counter
+    work.sample = series.shared.sample
+    for word in range(len(series.shared.words)):
+        series.shared.words[word] = 0
+    sample, times, counter = work.sample.values, work.sample.times, series.counter
     for place in range(1, WARM_UP):
         counters.count_moves(counter, sample[place - 1], sample[place])
     series.stage = COUNTER if counters.only_rises(counter) and not field.period else MEASUREMENT
@@ -131,15 +145,13 @@ def end_warm_up(
             return
         counter.total, counter.unit, counter.rises, counter.was_reset = sample[0], series.clock.pace.seconds, 0, False
         for place in range(1, WARM_UP):
-            elapsed = series.sample_times[place] - series.sample_times[place - 1]
-            sample[place] = counters.observe_counter(counter, sample[place], elapsed, False)
+            sample[place] = counters.observe_counter(counter, sample[place], times[place] - times[place - 1], False)
         sample[0], counter.is_counter = sample[1], True
-    buckets.calibrate(series.scaled.calibration, sample, scratch)
+    buckets.calibrate(series.scaled.calibration, sample[:], work.sorted[:])
     series.settled = series.unbroken = SETTLED
     for place in range(WARM_UP):
-        minute = seasons.minute_of(series.epoch_start + series.sample_times[place] + zone_offset)
+        minute = hours.minute_of(series.epoch_start + times[place] + zone_offset)
         _observe_signals(series, lags, sample[place], minute, field, measure)
-        sample[place] = series.sample_times[place] = 0
 
 
 @kernel
@@ -149,7 +161,7 @@ def _is_numbering(kind: int, rise: float, records: int, rises: int) -> bool:
     return kind == NAMED_LIKE_A_TIME or (kind == INFERRED and rise == records and rises == WARM_UP - 1)
 
 
-@expanded
+@pasted
 def observe(
     series: Struct, lags: Array, value: float, time: float, minute: int, field: Struct, measure: Struct, scratch: Floats
 ) -> bool:
@@ -187,23 +199,18 @@ def unsettle(series: Struct) -> None:
 @kernel
 def _start_again(series: Struct) -> None:
     """A total that stood still in its warm-up has turned out to be a counter, or a long rise has not."""
-    blank, has_fallen = BLANK[0], series.stage != MEASUREMENT
-    _forget_scale(series)
-    series.ranges, series.flats, series.counter, series.trouble = (
-        blank.ranges,
-        blank.flats,
-        blank.counter,
-        blank.trouble,
-    )
+    blank, has_fallen = _BLANK[0], series.stage != MEASUREMENT
+    _forget_relations(series)
+    series.scaled, series.ranges, series.flats = blank.scaled, blank.ranges, blank.flats
+    series.counter, series.trouble = blank.counter, blank.trouble
     series.stage, series.gathered, series.gather_every, series.counter.falls = WARMING, 0, 0, has_fallen
     series.counter.rises = 0 if has_fallen else counters.FEWEST_RISES
 
 
 @kernel
-def _forget_scale(series: Struct) -> None:
-    blank, seat = BLANK[0], series.covariance.seat
-    series.scaled, series.covariance, series.relations = blank.scaled, blank.covariance, blank.relations
-    series.covariance.seat = seat
+def _forget_relations(series: Struct) -> None:
+    series.relations = _BLANK[0].relations
+    covariances.forget(series.covariance)
 
 
 @kernel
@@ -222,7 +229,7 @@ def _observe_signals(series: Struct, lags: Array, value: float, minute: int, fie
     least = max(resolution / scale * buckets.PER_SCALE, _FINEST)
     notch = series.ranges.least_step / scale * buckets.PER_SCALE
     jitter = max(calibration.step / 2, least, _NOTCH_SHARE * notch)
-    step = buckets.observe_bucket(calibration, bucket)
+    buckets.observe_bucket(calibration, bucket)
     count, is_settled = calibration.count, series.settled >= SETTLED
 
     measure.scale, measure.distance, measure.forecast = scale, distance, forecast(scaled.spikes)
@@ -230,10 +237,15 @@ def _observe_signals(series: Struct, lags: Array, value: float, minute: int, fie
     measure.grain = max(max(resolution, _GRAIN * series.ranges.least_step) / scale, _FINEST_GRAIN)
     measure.error = abs(distance - measure.forecast) / max(scaled.spikes.miss, measure.grain)
     measure.has_outliers = scaled.spikes.threshold.height > _WILD_MISSES * scaled.spikes.miss
-    ratios[SPIKE] = observe_spikes(scaled.spikes, distance, count, least / buckets.PER_SCALE, series.settled)
-    ratios[NOISE] = observe_shift(scaled.noise, step, max(jitter / 4, least), is_settled)
+    step = buckets.width_of(distance - scaled.spikes.lags[0]) if count > 1 else 0
+    least_spike = max(least, _SPIKE_NOTCHES * notch) / buckets.PER_SCALE
+    ratios[SPIKE] = observe_spikes(scaled.spikes, distance, count, least_spike, series.settled)
+    ratios[NOISE] = observe_noise(scaled.noise, step, max(_NOISE_JITTER * jitter, least), is_settled)
+    measure.is_growing[NOISE] = (step - scaled.noise.fast) * ratios[NOISE] > 0
+    if not is_settled and series.trouble.calm:  # or a fault within the pause would be reported again at its end
+        cut_stretch(scaled.shapes)
     observe_shapes(scaled.shapes, lags, distance, jitter / buckets.PER_SCALE, is_settled, measure)
-    if minute != seasons.NO_MINUTE:
+    if minute != hours.NO_MINUTE:
         usual = seasons.observe_seasons(
             scaled.seasons, bucket, minute, jitter, series.clock.pace.seconds, not series.unbroken, ratios
         )
@@ -242,12 +254,12 @@ def _observe_signals(series: Struct, lags: Array, value: float, minute: int, fie
 
     is_repeated = value == series.ranges.last[ranges.RAW] or not series.ranges.count
     measure.usual_step = series.ranges.step
-    ranges.observe_ranges(series.ranges, value, resolution, ratios)
+    is_resting = is_repeated and series.flats.is_at_bottom and series.flats.run > _SHORTEST_REST
+    ranges.observe_ranges(series.ranges, value, resolution, is_resting, ratios)
     measure.is_flag = ranges.is_flag(series.ranges)
     lowest, highest = ranges.extremes(series.ranges, ranges.RAW)
-    ratios[FLAT] = observe_flats(
-        series.flats, is_repeated, value - lowest <= _BOTTOM * (highest - lowest), series.ranges.count
-    )
+    is_at_bottom = value - lowest <= _BOTTOM * (highest - lowest)
+    ratios[FLAT] = observe_flats(series.flats, is_repeated, is_at_bottom, series.ranges.count > YOUTH)
 
 
 @kernel
@@ -263,21 +275,33 @@ def _last_digit(value: float, other: float) -> float:
 
 
 @kernel
+def _recalibrate(series: Struct, scratch: Floats) -> None:
+    """If only the centre has moved, the scale stays, and with it all that is known of its relations to other fields."""
+    calibration = series.scaled.calibration
+    centre, scale = calibration.centre, calibration.scale
+    series.scaled, series.gather_every = _BLANK[0].scaled, 0
+    buckets.calibrate(calibration, series.resample[:], scratch)
+    if scale / _ALIKE < calibration.scale < scale * _ALIKE:
+        calibration.scale = scale
+        covariances.move(series.covariance, (centre - calibration.centre) / scale)
+    else:
+        _forget_relations(series)
+
+
+@kernel
 def _age(series: Struct, value: float, time: float, scratch: Floats) -> None:
     """End epochs and generations. A stale calibration is replaced by one on values from all over the next epoch."""
     records = series.epoch_records = series.epoch_records + 1
     if series.gather_every and records % series.gather_every == 0:
-        series.sample[series.gathered] = value
-        series.gathered = (series.gathered + 1) % WARM_UP
+        series.resample[series.gathered] = value
+        series.gathered = (series.gathered + 1) % len(series.resample)
         if not series.gathered:
-            _forget_scale(series)
-            buckets.calibrate(series.scaled.calibration, series.sample, scratch)
-            series.gather_every = 0
+            _recalibrate(series, scratch)
     if records < _EPOCH or (abs(time - series.epoch_start) < _DAY and records < _LONGEST_EPOCH):
         return
     # A series that stands still has nothing to calibrate on.
     if buckets.end_epoch(series.scaled.calibration) and series.flats.run < WARM_UP:
-        series.gather_every = records // WARM_UP
+        series.gather_every = records // len(series.resample)
     series.epoch_records, series.epoch_start = 0, time
     series.epochs = (series.epochs + 1) % _GENERATION
     if not series.epochs:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_isdr.anomaly.kernels.signals import TEXTURE, WARM_UP, clip, follow
+from stream_isdr.anomaly.kernels.signals import BLOCK, TEXTURE, WARM_UP, YOUTH, clip, follow
 from stream_isdr.anomaly.kernels.thresholds import THRESHOLD, compare
 from stream_isdr.compiling import Struct, kernel
 
@@ -30,6 +30,7 @@ SHAPES = np.dtype(
         ("level", "f8"),
         ("mean", "f8", len(WINDOWS)),  # of the distance
         ("variance", "f8", len(WINDOWS)),
+        ("last", "f4", len(WINDOWS)),  # distance
         ("cut", "u1"),  # records for which the latest stretch is still to be forgotten
         ("thresholds", THRESHOLD, len(WINDOWS)),
     ],
@@ -44,7 +45,8 @@ _TINY = np.float32(1e-24)  # keeps the means clear of denormal numbers, which ar
 _FINE_RATE, _BROAD_RATE = (np.float32(1 / window) for window in WINDOWS)
 _NO_MATCH = np.float32(1e30).view(np.int32)
 _MEMORY = 20_000  # records, of the distance's mean and variance
-_OUTLIER = 4  # standard deviations, beyond which a distance teaches no more
+_WIDEST = 2.0  # the distance's deviation, as a multiple of its usual peak
+_OUTLIER = 6.0  # standard deviations, beyond which a distance teaches no more
 _LEAST_SPREAD = 0.02  # of the mean
 _LEAST_JITTER = 1 / 16  # of the series' own, for one that repeats itself exactly
 _MATURE = 1000  # records; before that, most shapes are new
@@ -67,15 +69,18 @@ def observe_shapes(
     if judged <= 0 or not is_judged:
         return
     for view, distance in enumerate(distances):
-        excess = distance - shapes.mean[view]
-        spread = math.sqrt(shapes.variance[view]) + _LEAST_SPREAD * shapes.mean[view] + floor * _LEAST_JITTER
+        threshold, mean, variance = shapes.thresholds[view], shapes.mean[view], shapes.variance[view]
+        if threshold.blocks * BLOCK >= YOUTH:  # it forgets early faults, and so must these
+            mean, variance = min(mean, threshold.mean), min(variance, math.pow(_WIDEST * threshold.mean, 2))
+        excess, spread = distance - mean, math.sqrt(variance) + _LEAST_SPREAD * mean + floor * _LEAST_JITTER
         measure.novelty = max(measure.novelty, excess / spread * min(shapes.count / _MATURE, 1.0))
-        if judged > WARM_UP and shapes.mean[view] > floor * _LEAST_JITTER:
+        if judged > WARM_UP and mean > floor * _LEAST_JITTER:
             excess = min(excess, _OUTLIER * spread)
         weight = 1 / min(judged, _MEMORY)
-        shapes.mean[view] += weight * excess
-        shapes.variance[view] = (1 - weight) * (shapes.variance[view] + weight * excess * excess)
-        measure.ratios[TEXTURE + view] = compare(shapes.thresholds[view], distance, floor, 1, _MARGIN)
+        shapes.mean[view] = mean + weight * excess
+        shapes.variance[view] = (1 - weight) * (variance + weight * excess * excess)
+        measure.is_growing[TEXTURE + view], shapes.last[view] = distance > shapes.last[view], distance
+        measure.ratios[TEXTURE + view] = compare(threshold, distance, floor, 1, _MARGIN)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_isdr.compiling import Function, compiled, inlined
+from stream_isdr.compiling import inlined
 
 # A signal is a ratio to its own threshold, and is negative for a departure downwards.
 SPIKE, NOISE, DAY, WEEK, MISSED, TEXTURE, OUTLINE = range(7)
@@ -64,15 +64,10 @@ MEASURE = np.dtype(
         ("has_context", "?"),  # other fields, or a mode
         ("is_replaced", "?"),  # by what the others imply, while they are judged
         ("has_recovered", "?"),  # a large displacement has just ended
-        ("is_leaving", "?"),  # the value takes the recent mean further from the usual one
+        ("is_growing", "u1", SIGNALS),  # whether this value added to a signal that outlasts its cause
     ],
     align=True,
 )
-
-
-def expanded(function: Function) -> Function:
-    """A kernel that is written out in its one caller. Each level of calls would compile all below it once more."""
-    return compiled(function, _nrt=False, inline="always")
 
 
 @inlined

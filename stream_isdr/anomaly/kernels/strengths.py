@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from stream_isdr.anomaly.kernels import ranges, signals
-from stream_isdr.anomaly.kernels.seasons import NO_MINUTE, excuse_routine
+from stream_isdr.anomaly.kernels.hours import NO_MINUTE
+from stream_isdr.anomaly.kernels.routines import excuse_routine
 from stream_isdr.anomaly.kernels.signals import DRIFT, MISMATCH, RANGE, SIGNALS, SMOOTH_RANGE, SPIKE
 from stream_isdr.compiling import Struct, kernel
 
@@ -22,14 +23,14 @@ _ROUTINE = 256  # it is excused at an hour at which it usually comes
 
 _TABLE = {
     signals.SPIKE: (1.0, _ROUTINE | _ON_RETURN | _ON_CIRCLES),
-    signals.NOISE: (1.0, _ROUTINE | _TENTATIVE | _NO_SIDE | _ON_CIRCLES),
+    signals.NOISE: (0.8, _ROUTINE | _TENTATIVE | _NO_SIDE | _ON_CIRCLES),
     signals.DAY: (0.85, _ROUTINE | _TENTATIVE | _CROWDED),
     signals.WEEK: (1.0, _ROUTINE | _TENTATIVE | _CROWDED),
     signals.MISSED: (1.0, _ON_FLAGS),
     signals.TEXTURE: (1.2, _ROUTINE | _NO_SIDE | _ON_CIRCLES),
     signals.OUTLINE: (1.15, _ROUTINE | _NO_SIDE),
-    signals.RANGE: (1.15, _TENTATIVE | _CROWDED | _ON_FLAGS),
-    signals.SMOOTH_RANGE: (0.85, _ROUTINE | _TENTATIVE | _CROWDED | _ON_FLAGS),
+    signals.RANGE: (1.35, _TENTATIVE | _CROWDED | _ON_FLAGS),
+    signals.SMOOTH_RANGE: (1.0, _ROUTINE | _TENTATIVE | _CROWDED | _ON_FLAGS),
     signals.FLAT: (1.0, _ANY_SIDE | _ON_CIRCLES | _PATIENT),
     signals.CATEGORY: (1.0, _ANY_SIDE | _PATIENT),
     signals.SHIFT: (1.15, _ROUTINE | _ON_FLAGS),
@@ -40,7 +41,7 @@ _TABLE = {
 WEIGHTS = np.array([_TABLE[signal][0] for signal in range(SIGNALS)])
 _TRAITS = np.array([_TABLE[signal][1] for signal in range(SIGNALS)])
 
-_NEW_SHAPE, _FAMILIAR_SHARE = 3.0, 0.6  # standard deviations; and what a tentative signal counts for with no novelty
+_NEW_SHAPE, _FAMILIAR_SHARE = 4.5, 0.6  # standard deviations; and what a tentative signal counts for with no novelty
 _CROWD, _LONG_TAILED_CROWD, _LARGEST_CROWD = 0.2, 2.4, 1.6  # thresholds rise by so much for each log of the fields
 _YOUNG, _YOUNGEST_CAUTION = 200.0, 0.5  # records; thresholds are higher by the square of this over the age
 _FLAG_NOVELTY = 0.1
@@ -93,13 +94,14 @@ def combine(series: Struct, field: Struct, minute: int, crowd: float, measure: S
             strongest, measure.cause = size, signal
         if signal in (RANGE, SMOOTH_RANGE) or (signal in (SPIKE, MISMATCH) and ratio * measure.displacement > 0):
             measure.sudden = max(measure.sudden, size)
-    # One wild value also moves the mean of several, and makes a new shape.
+    # One wild value also moves the mean of several, and it makes a new shape, as a missed routine does.
     if measure.cause == SMOOTH_RANGE and abs(ratios[RANGE]) > 1 and ratios[RANGE] * ratios[SMOOTH_RANGE] > 0:
         measure.cause = RANGE
-    elif (
-        measure.cause in (signals.TEXTURE, signals.OUTLINE) and measure.forecast_holds and abs(ratios[SPIKE]) > _SUDDEN
-    ):
-        measure.cause = SPIKE
+    elif measure.cause in (signals.TEXTURE, signals.OUTLINE):
+        if abs(ratios[signals.MISSED]) > 1:
+            measure.cause = signals.MISSED
+        elif measure.forecast_holds and abs(ratios[SPIKE]) > _SUDDEN:
+            measure.cause = SPIKE
     measure.strength = math.sqrt(math.sqrt(total))
     if field.direction and not is_away:
         measure.novelty = measure.joint = measure.displacement = 0
@@ -111,7 +113,7 @@ def _excuse(series: Struct, minute: int, measure: Struct) -> None:
     surprise = 0.0
     for signal in range(SIGNALS):
         surprise = max(surprise, abs(measure.ratios[signal]) if _TRAITS[signal] & _ROUTINE else 0.0)
-    excuse = excuse_routine(series.scaled.seasons, surprise, minute)
+    excuse = excuse_routine(series.scaled.seasons.week, surprise, minute, series.scaled.calibration.step)
     for signal in range(SIGNALS):
         measure.ratios[signal] /= excuse if _TRAITS[signal] & _ROUTINE else 1.0
     measure.novelty, measure.joint = measure.novelty / excuse, measure.joint / math.sqrt(excuse)

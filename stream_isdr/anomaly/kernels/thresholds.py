@@ -14,6 +14,7 @@ THRESHOLD = np.dtype(
         ("variance", "f4"),
         ("peak", "f4"),  # of the block in progress
         ("echo", "f4"),  # of recent peaks
+        ("greatest", "f4"),  # of the peaks since its youth
         ("was_passed", "u1"),
         ("blocks", "u1"),
         ("filled", "i2"),
@@ -25,6 +26,8 @@ _WILD = 32  # times the height: a glitch, from which nothing is learned
 _ECHO = 0.75  # what is left of a peak after each block
 _ALIKE = 6  # times the echo; a higher peak is another kind of event
 _NEAR_MISS, _LASTING = 0.8, 1.5  # what an incident counts as, in heights: at first, and if it goes on
+_REVIEW = 2 * YOUTH // BLOCK  # blocks
+_WIDEST, _USUAL = 0.75, 0.2  # deviations of the peaks, as shares of the greatest: one too wide, and a usual one
 
 
 @kernel
@@ -38,21 +41,19 @@ def compare(threshold: Struct, signal: float, floor: float, records: int, margin
     threshold.peak = max(threshold.peak, abs(signal))
     threshold.filled += min(records, BLOCK)
     if threshold.filled >= BLOCK:
-        _learn_peak(threshold, _believed_peak(threshold, height, floor), margin)
+        _learn_peak(threshold, _believed_peak(threshold, height), margin)
         threshold.echo = max(threshold.echo * _ECHO, min(threshold.peak, _WILD * height))
         threshold.was_passed, threshold.peak, threshold.filled = threshold.peak > height, 0, threshold.filled - BLOCK
     return ratio
 
 
 @kernel
-def _believed_peak(threshold: Struct, height: float, floor: float) -> float:
+def _believed_peak(threshold: Struct, height: float) -> float:
     """One incident must not hide the next, so a high peak is believed only in youth, or if it soon comes again."""
     peak: float = threshold.peak
     if threshold.blocks * BLOCK >= YOUTH or (threshold.blocks and peak > _WILD * height):
         echo = threshold.echo if peak < _ALIKE * threshold.echo else 0.0
         return min(peak, _LASTING * height if threshold.was_passed else max(_NEAR_MISS * height, echo))
-    if threshold.mean > _WILD * max(peak, floor):  # the first block was wild
-        threshold.blocks = 0
     return peak
 
 
@@ -62,5 +63,10 @@ def _learn_peak(threshold: Struct, peak: float, margin: tuple[float, float]) -> 
     change, weight = peak - threshold.mean, 2 / (threshold.blocks + 1)  # the first blocks soon fade: all was new then
     threshold.mean += weight * change
     threshold.variance = (1 - weight) * (threshold.variance + weight * change * change)
+    threshold.greatest = max(threshold.greatest, peak) * (threshold.blocks * BLOCK > YOUTH)
+    # High peaks of its youth that have not come again in as long a time were faults.
+    if threshold.blocks == _REVIEW and math.sqrt(threshold.variance) > _WIDEST * threshold.greatest:
+        threshold.mean = min(threshold.mean, threshold.greatest)
+        threshold.variance = _USUAL * _USUAL * threshold.greatest * threshold.greatest
     caution = 1 + 2 / (threshold.blocks * threshold.blocks)  # a few peaks say little about their spread
     threshold.height = (margin[0] * threshold.mean + margin[1] * math.sqrt(threshold.variance)) * caution

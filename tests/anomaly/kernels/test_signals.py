@@ -10,8 +10,8 @@ from stream_isdr.anomaly.kernels import (
     counters,
     drifts,
     flats,
+    hours,
     ranges,
-    seasons,
     shapes,
     shifts,
     spikes,
@@ -71,16 +71,21 @@ def test_the_forecast_nears_that_of_least_squares():
 
 
 def test_a_shift_is_a_fast_mean_against_a_slow_one():
-    values = np.abs(noise(600))
-    found, _ = run(lambda own, value, _: shifts.observe_shift(own, value, 10.0, True), shifts.MEANS, values)
-    plain = (moving_mean(values, shifts.FAST) - moving_mean(values, shifts.SLOW)) / 10
-    np.testing.assert_allclose(found[BLOCK:], plain[BLOCK:], atol=1e-12)
+    def step(own, value, _):
+        shifts.observe_level(own.level, value, 10.0)
+        return shifts.observe_noise(own.noise, value, 10.0, True), own.level.ratio
+
+    values = 20 + noise(600)
+    found, _ = run(step, np.dtype([("level", shifts.LEVEL), ("noise", shifts.MEANS)]), values)
+    fast, slow = moving_mean(values, shifts.FAST), moving_mean(values, shifts.SLOW)
+    plain = np.column_stack([np.maximum(slow / fast, 1) * (fast - slow), fast - slow]) / 10
+    np.testing.assert_allclose(found[BLOCK:], plain[BLOCK:], atol=1e-7)
 
 
 def test_a_range_is_left_by_what_passes_all_earlier_values():
     def step(own, value, _, ratios):
         ratios[RANGE] = ratios[RANGE + 1] = 0
-        ranges.observe_ranges(own, value, 1e3, ratios)
+        ranges.observe_ranges(own, value, 1e3, False, ratios)
         return ratios[RANGE], ratios[RANGE + 1]
 
     values = noise(500)
@@ -94,7 +99,7 @@ def test_a_flat_line_is_a_run_against_twice_the_longest_before_it():
     lengths = np.array([3, 12, 1, 20, 5, 30])
     runs = np.concatenate([np.arange(1, length + 1) for length in lengths])
     found, _ = run(
-        lambda own, is_equal, count: flats.observe_flats(own, is_equal, False, count),
+        lambda own, is_equal, _: flats.observe_flats(own, is_equal, False, False),
         flats.FLATS,
         np.r_[True, runs[1:] > 1],
     )
@@ -102,13 +107,13 @@ def test_a_flat_line_is_a_run_against_twice_the_longest_before_it():
     np.testing.assert_allclose(found[3:], (runs * (runs > 1) / tolerated)[3:])
 
 
-def test_seasons_hold_each_hour_of_the_last_week():
+def test_each_hour_of_the_last_week_is_kept():
     values = np.random.default_rng(0).integers(1000, 2000, 7 * 24 * 6 + 1)
 
-    def step(own, bucket, count, ratios):
-        return seasons.observe_seasons(own, bucket, (count - 1) * 10 % (7 * 24 * 60), 1.0, 600.0, False, ratios)
+    def step(own, bucket, count):
+        return hours.record_hour(own, bucket, (count - 1) * 10 % (7 * 24 * 60), 1.0, False)
 
-    _, state = run(step, seasons.SEASONS, values, np.zeros(SIGNALS))
+    _, state = run(step, hours.WEEK, values)
     by_hour = values[:-1].reshape(7, 24, 6).transpose(1, 0, 2)
     np.testing.assert_array_equal(state["hours"]["low"], by_hour.min(axis=2))
     np.testing.assert_array_equal(state["hours"]["high"], by_hour.max(axis=2))
