@@ -10,6 +10,7 @@ _MOST = 0.6  # of the fields; wild values can make a few of them look dependent
 _LEADER_SHARE = 0.3  # of the most novel field, so that one fault among many fields is not averaged away
 _STRENGTH_SHARE = 0.3  # of the signals' logarithm, which ranks records whose shapes are alike
 _CORROBORATION = 0.6  # the most that a field's strength grows by when the whole record is abnormal
+_HIGHEST_LIFT = 1.1  # enough for an alert, whose severity must still be the field's own
 
 
 @kernel
@@ -29,7 +30,8 @@ def corroborate(measures: Array, evidence: float) -> None:
     strongest = measures[0]
     for measure in measures:
         strongest = measure if measure.strength > strongest.strength else strongest
-    strongest.strength *= 1 + _CORROBORATION * min(math.sqrt(evidence) - 1, 1.0)
+    lifted = strongest.strength * (1 + _CORROBORATION * min(math.sqrt(evidence) - 1, 1.0))
+    strongest.strength = max(strongest.strength, min(lifted, _HIGHEST_LIFT))
 
 
 @kernel
