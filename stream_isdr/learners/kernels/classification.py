@@ -30,6 +30,7 @@ SIMPLE, _SIMPLE_EXPERTS = MIXTURES, PROFILES + 1
 PRIORS = Priors(category=2.5, cross=0.15, lines=2.0)  # coarser than for numbers, as a class tells less
 SOFTENING = 0.002  # ranges: near a boundary, the very nearest neighbours know best
 MARGINS = 1.25, 2.0  # see `memory.situation`: among classes, the recent records do well even at some distance
+MOST_SAY = 0.75  # of NOTED, as its lead is as late as the labels
 DOUBT_FADING = 0.99  # see `lateness`: four records in a hundred may seem late, which costs classes little
 FIRST_WEIGHTS, FIRST_VARIANCES = np.zeros((2, MIXTURES + 1, EXPERTS))
 FIRST_VARIANCES[[USUAL, JUMPED]] = 0.05

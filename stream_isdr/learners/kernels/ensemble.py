@@ -87,7 +87,7 @@ def runner(kind: ModuleType) -> Callable[..., int]:
                 latest.features = _score_tiles(experts, row, kind.PRIORS, scores)
                 if steady_share:
                     kind.blend_with_steady(mixer, steady_share)
-                mixing.choose_weights(mixer)
+                mixing.choose_weights(mixer, kind.MOST_SAY)
                 kind.predict(experts, history)
                 answers[number, 0] = latest.answer if totals.outputs else math.nan
                 answers[number, 1] = latest.probability if totals.outputs else math.nan

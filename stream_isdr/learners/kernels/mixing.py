@@ -63,7 +63,6 @@ _SETTLED_RECORDS = 500  # over which the usual loss is measured
 _CHANGE_LOSS = 0.25  # the rise in the loss that means a change
 _WAIT_FACTOR, _WAIT_SLACK = 4, 2  # labels have stopped when a key has waited this much longer than usual
 _LEAD_MEMORY, _CLEAR_LEAD = 500, 3.0  # labels, and the squared lead at which a mixture has most of the say
-_MOST_SAY = 0.75  # of NOTED, as its lead is as late as the labels
 _FAR_OFF = 10.0  # an input so large makes its weight drift less, or the drift alone would be the larger error
 _MOST_VARIANCE = 3  # times the first, so that an expert that never speaks does not become ever less sure
 
@@ -132,11 +131,11 @@ def advantage(lead: float) -> float:
 
 
 @pasted
-def choose_weights(mixer: Mixer) -> None:
-    """For the last record."""
+def choose_weights(mixer: Mixer, most_say: float) -> None:
+    """For the last record. `most_say` is that of NOTED."""
     latest, (plain, informed) = mixer.latest[0], (mixer.rivals[PLAIN], mixer.rivals[INFORMED])
     own, say = mixer.weights[latest.situation], max(advantage(mixer.totals[0].late_lead), 0.0)
-    say *= _MOST_SAY * (latest.situation != RETURNED)
+    say *= most_say * (latest.situation != RETURNED)
     for expert in range(len(own)):
         plain[expert] = own[expert] + latest.lateness * (mixer.weights[LATE, expert] - own[expert])
         informed[expert] = mixer.weights[NOTED, expert]

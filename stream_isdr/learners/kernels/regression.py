@@ -28,6 +28,7 @@ EXPERTS = 13
 PRIORS = Priors(category=25.0, cross=0.375, lines=5.0)
 SOFTENING = 0.03  # ranges: of noisy numbers, many neighbours say more than the nearest
 MARGINS = 0.8, 0.8  # see `memory.situation`: the memory is only a sample, so about as close is close enough
+MOST_SAY = 1.0  # of NOTED: even a little of a stale last target does harm
 DOUBT_FADING = 0.9975  # see `lateness`: one record in a hundred may seem late, as the last target says so much
 # The steady tiles have whatever weight the others leave.
 FIRST_WEIGHTS, FIRST_VARIANCES = np.zeros((2, MIXTURES, EXPERTS))
@@ -35,7 +36,7 @@ FIRST_WEIGHTS[USUAL, [QUICK, LINEAR, NEAREST, LINEAR_BY_LEAVES]] = 0.2
 FIRST_WEIGHTS[RETURNED, MEMORY] = 1.0
 FIRST_WEIGHTS[LATE : NOTED + 1, [QUICK, NEAREST, LINEAR_BY_LEAVES, MEMORY]] = 0.12, 0.12, 0.45, 0.2
 FIRST_VARIANCES[[USUAL, JUMPED]] = 0.05
-FIRST_VARIANCES[NOTED] = 0.005  # late feedback makes a bold mixture chase the past
+FIRST_VARIANCES[NOTED] = 0.02  # late feedback makes a bold mixture chase the past
 
 _STRAY, _ABSURD = 5.0, 30.0  # ranges outside all earlier labels; a stray that is not absurd is learned once, cut short
 _KNOWN_LABELS = 64  # before which no label is a stray
@@ -54,6 +55,7 @@ _CLEAREST = 50.0  # signal to noise, beyond which steps get no bolder
 _LEAST_GAIN, _LEAST_CURVATURE = 1e-4, 0.01  # even a steady weight never quite freezes
 _ERROR_RATE = 0.2  # of a key's recent error
 _LEEWAY = 1.25  # standard deviations of the neighbours round their line
+_LEAD_RATE = 0.3  # successive late errors are much alike, so each says little about which mixture is better
 _TINY = 1e-300  # against division by zero, below any real scale
 
 
@@ -113,7 +115,8 @@ def predict(experts: Experts, history: Struct) -> None:
         scores[STEADY_CORRECTED, 0] += history.steady_error
         scores[MEMORY_CORRECTED, 0] += history.memory_error
     answer = mix(mixer.chosen, scores)
-    if voters and latest.lateness > 1 / 2 and latest.situation != RETURNED:
+    is_informed = mixing.advantage(mixer.totals[0].late_lead) > 1 / 2
+    if voters and latest.lateness > 1 / 2 and not (is_informed or latest.situation == RETURNED):
         # Fixed weights must not spoil what the neighbours agree on.
         fitted, variance = local.fit(recent, experts.row_view, experts.workspace.residuals)
         leeway = _LEEWAY * math.sqrt(variance)
@@ -205,7 +208,7 @@ def learn_late(mixer: Mixer, rivals: Array, scores: Array, example: Struct) -> f
         abs(example.target - mix(rivals[PLAIN], scores)),
         abs(example.target - mix(rivals[INFORMED], scores)),
     )
-    return float((plain - informed) / (plain + informed + totals.late_error))
+    return float(_LEAD_RATE * (plain - informed) / (plain + informed + totals.late_error))
 
 
 @kernel

@@ -131,7 +131,7 @@ def test_the_weights_move_to_the_late_ones_and_then_to_those_that_notes_taught(r
     first = random.normal(size=(mixing.MIXTURES, 4))
     mixer = recorded(mixing.new_mixer(1, first, np.ones_like(first)))
     mixer.latest.situation, mixer.latest.lateness, mixer.totals.late_lead = mixing.JUMPED, 0.25, lead
-    mixing.choose_weights(mixer)
+    mixing.choose_weights(mixer, 0.75)
     plain = 0.75 * first[mixing.JUMPED] + 0.25 * first[mixing.LATE]
     assert mixer.chosen == pytest.approx((1 - say) * plain + say * first[mixing.NOTED])
 
