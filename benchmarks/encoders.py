@@ -212,7 +212,7 @@ def records():
 
         ours = learning(isdr.RecordEncoder.from_settings(encoder.settings()) | linear_model.LogisticRegression())
         peer = {"the same with river's encoders": learning(union.clone() | linear_model.LogisticRegression())}
-        row(f"{fields}, a river pipeline with its model", len(dicts), ours, peer, repeats=3)
+        row(f"{fields}, a river pipeline with its model", len(dicts), ours, peer)
 
         columnwise = make_column_transformer((bins(number=50), numeric), (sk.OneHotEncoder(), named))
         peer = {"scikit-learn ColumnTransformer": fitted(columnwise, frame)}

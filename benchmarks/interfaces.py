@@ -16,6 +16,7 @@ from benchmarks.harness import arguments, cpu_seconds, duration, heading, line, 
 from stream_isdr import Pipeline
 
 SENSORS, SIZES, PEER_RECORDS = 20, (5000, 200_000), 8000
+HORIZON = 24  # the default of `forecast`
 FIELDS = ["flow", "heat", "pressure", "load"]
 TASKS = {"encode": {}, "learn": {"target": "load"}, "detect": {}, "forecast": {"target": "load"}}
 
@@ -37,7 +38,7 @@ def with_river(task, records):
         key, numbers = record["sensor"], {name: record[name] for name in FIELDS}
         if task == "forecast":
             series[key].learn_one(numbers.pop("load"), numbers)
-            series[key].forecast(1, [numbers])
+            series[key].forecast(HORIZON, [numbers] * HORIZON)
         elif task == "learn":
             target = numbers.pop("load")
             regressor.predict_one(numbers)

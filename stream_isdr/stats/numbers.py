@@ -17,7 +17,7 @@ from stream_isdr.stats.moments import Moments
 # Values are folded in whenever a block is full, never at the end of a batch, so that batching cannot change rounding.
 _BLOCK = 4096
 _SKETCH_STRIDE = 8
-INBOX = 256
+INBOX = 1024
 # Reading a statistic folds in the values that wait, which a second thread must not do at the same time.
 _FOLDING = threading.RLock()
 
