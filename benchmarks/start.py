@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 
-from benchmarks.harness import arguments, duration, heading, line
+from benchmarks.harness import arguments, duration, heading, line, process_seconds
 
 JOBS = {
     "Python alone": ["-c", "pass"],
@@ -15,6 +15,15 @@ JOBS = {
     "`isdr encode`, one record": ["-m", "stream_isdr", "encode", "-"],
     "`isdr detect`, one record": ["-m", "stream_isdr", "detect", "-"],
 }
+FIRST_RUNS = {"detect": [], "learn": ["--target=t"], "forecast": ["--target=t"]}
+
+
+def first_cpu_seconds(command, options):
+    """With no compiled kernel at hand."""
+    with tempfile.TemporaryDirectory() as cache:
+        records = "".join(f'{{"x": {n % 7}, "t": {n / 3}}}\n' for n in range(600)).encode()
+        run = [sys.executable, "-m", "stream_isdr", command, "-", *options]
+        return process_seconds(run, input=records, env=os.environ | {"NUMBA_CACHE_DIR": cache})
 
 
 def wall_seconds(job):
@@ -30,3 +39,6 @@ if __name__ == "__main__":
     heading("Start-up, whole process", "Job", "Wall time")
     for name, job in JOBS.items():
         line(name, duration(min(wall_seconds(job) for _ in range(5))))
+    heading("A first run, which compiles its kernels", "Command", "CPU time")
+    for command, options in FIRST_RUNS.items():
+        line(command, duration(first_cpu_seconds(command, options)))

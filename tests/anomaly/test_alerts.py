@@ -26,9 +26,10 @@ def test_a_spike_is_soon_over_and_does_not_hide_its_twin(size):
     [
         10 * during(1000, 1001) + 300 * during(1010, 2000),
         10 * during(1000, 2000) + 300 * during(1010, 2000),
+        25 * during(1000, 2000) + 25 * during(1010, 2000),
         15 * during(1000, 1010) - 15 * during(1010, 2000),
     ],
-    ids=["after a blip", "on top of a shift", "the other way"],
+    ids=["after a blip", "on top of a shift", "twice as far", "the other way"],
 )
 def test_a_worse_fault_is_a_new_alert_at_once(fault):
     assert list(events(noise(2000) + fault).items())[:2] == [(1000, OPENED), (1010, ESCALATED)]
@@ -100,3 +101,10 @@ def test_a_filter_that_teaches_no_alert_recovers(size):
 def test_rules_give_a_field_a_direction_and_a_sensitivity(rules, found):
     values = noise(3000) - 20 * during(1000, 1050, 3000) + 20 * during(2000, 2050, 3000)
     assert list(alerts(detect(values, rules=rules))) == found
+
+
+def test_a_sensor_that_freezes_during_an_incident_is_a_new_alert():
+    values = noise(2000) + 15 * during(1000, 2000)
+    values[1100:] = values[1100]
+    found = alerts(detect(values))
+    assert [row // 50 for row in found] == [20, 22] and found[max(found)] == "flat line"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_isdr.anomaly.kernels.signals import LONGEST_FAULT, NOISE, OUTLINE, TEXTURE
+from stream_isdr.anomaly.kernels.signals import FLAT, LONGEST_FAULT, NOISE, OUTLINE, SPIKE, TEXTURE
 from stream_isdr.compiling import Array, Struct, inlined, kernel
 
 # A key has at most one incident at a time. Opening and escalating are alerts.
@@ -30,6 +30,7 @@ TROUBLE = np.dtype(
         ("quiet", "u1"),  # records since a sudden signal, up to `_LONG_QUIET`
         ("sides", "u1"),
         ("is_displaced", "?"),
+        ("has_moved", "?"),  # since its latest alert, so that a flat line would be another fault
     ],
     align=True,
 )
@@ -97,7 +98,7 @@ def _lingers(measure: Struct) -> bool:
 
 @kernel
 def _follow_trouble(trouble: Struct, measure: Struct) -> bool:
-    """Whether the value is news: the start of the series' trouble, a far worse departure, or a fresh jolt.
+    """Whether the value is news: the start of the series' trouble, a far worse departure, a fresh jolt or a freeze.
 
     Strength alone cannot tell what is worse, since slow signals go on rising while a fault stays as it is.
     """
@@ -110,9 +111,12 @@ def _follow_trouble(trouble: Struct, measure: Struct) -> bool:
         # A series that has left its usual level sets new records by mere noise for a while.
         is_distinct = growth > _JOLT or abs(measure.displacement) < _FAR or trouble.quiet == _LONG_QUIET
         is_jolt = (is_fresh and is_distinct) or (is_clear and side & ~trouble.sides > 0)
+        is_jolt |= growth > _JOLT and abs(measure.ratios[SPIKE]) > _WORSE
+        has_frozen = trouble.has_moved and measure.ratios[FLAT] > 1
         is_news: bool = measure.strength > 1 and (
-            (growth > _WORSE and not _lingers(measure)) or (measure.sudden > 1 and is_jolt)
+            (growth > _WORSE and not _lingers(measure)) or (measure.sudden > 1 and is_jolt) or has_frozen
         )
+        measure.cause = FLAT if has_frozen else measure.cause
     else:
         # A slow signal waits for a value that adds to it. Or else a caller who does not teach the records that alert
         # would find every later one alerting, for ever.
@@ -122,6 +126,7 @@ def _follow_trouble(trouble: Struct, measure: Struct) -> bool:
         trouble.calm = CALM if measure.strength > _SUSTAIN or trouble.is_displaced else trouble.calm - 1
         trouble.quiet = 0 if is_news or measure.sudden > _SUSTAIN else min(trouble.quiet + 1, _LONG_QUIET)
         trouble.age = 0 if is_news else min(trouble.age + 1, _JOINING)
+        trouble.has_moved = trouble.age == _JOINING and (trouble.has_moved or not measure.ratios[FLAT])
         if trouble.age < _JOINING:
             trouble.departure = max(trouble.departure, departure, least)
         trouble.sudden = max(trouble.sudden, measure.sudden)

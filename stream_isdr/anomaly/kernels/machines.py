@@ -35,7 +35,7 @@ def observe_machine(machine: Struct, pool: Array, measures: Array) -> None:
     for measure in measures:
         series, ratios = pool[measure.place], measure.ratios
         series.flats.is_off = is_off
-        ratios[FLAT] *= not is_off
+        ratios[FLAT] *= not (is_off or (measure.is_flag and series.flats.is_at_bottom and series.flats.has_rested))
         # No field need say just that the machine is on, so the relations blur one that follows only that.
         if is_familiar and measure.is_learned:
             if not machine.is_off:
