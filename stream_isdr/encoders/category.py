@@ -101,7 +101,6 @@ class NameEncoder(Encoder):
         counts = self.stats.counts
         if type(value) is str and value in counts and self.ready:  # so it is a name, and nothing is new
             counts[value] += 1
-            self.stats.count += 1
         else:
             super().update(value)
 

@@ -24,30 +24,38 @@ class UsableCount:
         self.count, self.missing = state["count"], state["missing"]
 
 
-class CategoryStats(UsableCount):
-    """How many categories were given or missing, with exact `counts` for the first 1,024 different ones."""
+class CategoryStats:
+    """How many categories were given or missing, with exact `counts` for the first 1,024 different ones.
+
+    `counts` is always the same dict, and to add 1 to an item of it is a whole update.
+    """
 
     def __init__(self) -> None:
-        super().__init__()
         self.counts: dict[str, int] = {}
+        self.missing = self._others = 0
+
+    @property
+    def count(self) -> int:
+        return sum(self.counts.values()) + self._others
 
     def update(self, name: str | None, times: int = 1) -> None:
         if name is None:
             self.missing += times
-            return
-        self.count += times
-        if name in self.counts:
+        elif name in self.counts:
             self.counts[name] += times
         elif len(self.counts) < MAX_NAMES and len(name) <= MAX_NAME_LENGTH:
             self.counts[name] = times
+        else:
+            self._others += times
 
     def update_many(self, names: Iterable[str | None], times: Iterable[int]) -> None:
         for name, count in zip(names, times, strict=True):
             self.update(name, count)
 
     def state(self) -> dict[str, Any]:
-        return super().state() | {"counts": dict(self.counts)}
+        return {"count": self.count, "missing": self.missing, "counts": dict(self.counts)}
 
     def restore(self, state: dict[str, Any]) -> None:
-        super().restore(state)
-        self.counts = dict(state["counts"])
+        self.counts.clear()
+        self.counts.update(state["counts"])
+        self.missing, self._others = state["missing"], state["count"] - sum(self.counts.values())

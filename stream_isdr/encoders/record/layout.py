@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_isdr.bits.patterns import SDR, SDRBatch
 from stream_isdr.encoders.base import Encoder
+from stream_isdr.encoders.category import CategoryEncoder
 from stream_isdr.encoders.composite import SideBySide
 from stream_isdr.encoders.decoding import Match
 from stream_isdr.encoders.scalar import ScalarEncoder
@@ -49,11 +50,17 @@ class FieldLayout:
         self._inbox.close()
         self._inbox = SharedInbox(quick)
         self._waiting = self._inbox.rows
-        self._updaters = [(field.update, n) for n, field in enumerate(fields.values()) if n not in quick]
+        self._updaters = [
+            (n, field.update, _counts_of(field)) for n, field in enumerate(fields.values()) if n not in quick
+        ]
 
     def _update_fields(self, values: Values) -> None:
-        for update, n in self._updaters:
-            update(values[n])
+        for n, update, counts in self._updaters:
+            value = values[n]
+            if type(value) is str and value in counts:
+                counts[value] += 1
+            else:
+                update(value)
         self._waiting.append(values)
         if len(self._waiting) >= INBOX:
             self._inbox.settle()
@@ -145,6 +152,11 @@ class FieldLayout:
 
 def _only_counts(field: Encoder) -> bool:
     return type(field) is ScalarEncoder and field.takes_any_number
+
+
+def _counts_of(field: Encoder) -> dict[str, int]:
+    """The names whose update is only to count them, which costs less than a call."""
+    return field.stats.counts if type(field) is CategoryEncoder else {}
 
 
 def _value_reader(reads: list[list[str]], inputs: list[str]) -> Callable[[Any], Values]:
