@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_isdr.anomaly.kernels import series as one
+from stream_isdr.anomaly.kernels import stages
 from stream_isdr.anomaly.kernels.categories import observe_category, start_categories
 from stream_isdr.anomaly.kernels.covariances import GROUP, GROUP_WORK
 from stream_isdr.anomaly.kernels.hours import minute_of
@@ -12,6 +12,7 @@ from stream_isdr.anomaly.kernels.memory import MOST_FIELDS, Pools, find_link, le
 from stream_isdr.anomaly.kernels.readings import report
 from stream_isdr.anomaly.kernels.relations import observe_relations
 from stream_isdr.anomaly.kernels.scores import corroborate, evidence_of, score_of
+from stream_isdr.anomaly.kernels.series import CATEGORICAL, NUMBERING, SAMPLE, WARMING
 from stream_isdr.anomaly.kernels.signals import CATEGORY, MEASURE, WARM_UP
 from stream_isdr.anomaly.kernels.strengths import combine, crowd_of
 from stream_isdr.compiling import Array, Struct, kernel, pasted
@@ -32,7 +33,7 @@ VERDICT = np.dtype(
     align=True,
 )
 
-WORK = np.dtype([("group", GROUP_WORK), ("sample", one.SAMPLE), ("sorted", "f8", WARM_UP)], align=True)
+WORK = np.dtype([("group", GROUP_WORK), ("sample", SAMPLE), ("sorted", "f8", WARM_UP)], align=True)
 
 _BLANK_MEASURE = np.zeros(1, MEASURE)
 
@@ -91,7 +92,7 @@ def _measure_category(memory: Pools, link: Struct, category: int, measure: Struc
         if category == link.category:
             return False
         new_series(memory, link)
-        memory.series[link.place].stage = one.CATEGORICAL
+        memory.series[link.place].stage = CATEGORICAL
         start_categories(memory.series[link.place].shared.categories, link.category, link.values - 1)
     categories = memory.series[link.place].shared.categories
     measure.ratios[CATEGORY], measure.has_changed = observe_category(categories, category)
@@ -121,19 +122,19 @@ def _measure_number(
     work: Struct,
 ) -> bool:
     """Whether it was judged."""
-    value, is_repeat = one.prepare(series, raw, verdict.time, field)
+    value, is_repeat = stages.prepare(series, raw, verdict.time, field)
     if is_repeat:
-        return one.recall(series, measure)
-    if series.stage == one.WARMING and not one.gather(series, value, verdict.time, number):
+        return stages.recall(series, measure)
+    if series.stage == WARMING and not stages.gather(series, value, verdict.time, number):
         series.last = value
         return False
-    if not series.scaled.shapes.count and series.stage != one.NUMBERING:
+    if not series.scaled.shapes.count and series.stage != NUMBERING:
         lengthen_memory(memory, series)
     lags = memory.long_memories[series.many_lags].lags[:] if series.many_lags else series.shared.few_lags[:]
-    if series.stage == one.WARMING:
-        one.end_warm_up(series, lags, verdict.local_time - verdict.time, number, field, measure, work)
+    if series.stage == WARMING:
+        stages.end_warm_up(series, lags, verdict.local_time - verdict.time, number, field, measure, work)
     else:
-        measure.is_learned = one.observe(series, lags, value, verdict.time, minute, field, measure, work.sorted[:])
+        measure.is_learned = stages.observe(series, lags, value, verdict.time, minute, field, measure, work.sorted[:])
     series.last = value
     return measure.is_learned  # type: ignore[no-any-return]
 
