@@ -1,6 +1,7 @@
 """The learners beside river's: progressive accuracy, what is kept after a shift, and speed."""
 
 import csv
+import tracemalloc
 import warnings
 from itertools import chain, islice
 
@@ -13,6 +14,7 @@ from benchmarks import harness
 from stream_isdr import Classifier, RecordEncoder, Regressor
 
 CALIBRATION = 500
+MOA_ON_ELECTRICITY = {0: 0.882, 100: 0.785, 1000: 0.762}  # by delay: the best of ARF-100, SRP-100 and SAM-kNN
 RIVERS = ("Scaler and linear", "Hoeffding tree", "ARF", "AMF")
 
 
@@ -173,6 +175,31 @@ def seasons(data):
         harness.line(f"{name}, {target}", *(f"{error:.3g}" for error in errors))
 
 
+def late_labels(data):
+    harness.heading("Accuracy on Electricity with late labels", "Records late", "Ours", "MOA's best")
+    frame = pd.read_csv(data / "electricity.csv")
+    labels, records = frame.pop("class").tolist(), frame.to_dict("records")
+    for delay, peer in MOA_ON_ELECTRICITY.items():
+        model, predicted = Classifier(), []
+        for number, record in enumerate(records):
+            predicted.append(model.predict_one(record))
+            if number >= delay:
+                model.learn_one(records[number - delay], labels[number - delay])
+        harness.line(f"{delay:,}", f"{np.mean(np.equal(predicted, labels, dtype=object)[delay:]):.3f}", peer)
+
+
+def sizes():
+    harness.heading("Memory of a shared model", "Fields", "Allocated")
+    for fields in (10, 50):
+        X = np.random.default_rng(0).uniform(size=(10_000, fields))
+        Classifier().learn_many(X[:1000], X[:1000, 0] > 0.5)  # loads the compiled code
+        tracemalloc.start()
+        model = Classifier()
+        model.learn_many(X, X[:, 0] > 0.5)
+        harness.line(fields, f"{tracemalloc.get_traced_memory()[0] / 1e6:.1f} MB")
+        tracemalloc.stop()
+
+
 def speed(fields):
     count = 10_000
     X = np.random.default_rng(0).uniform(size=(count, fields))
@@ -196,9 +223,6 @@ def speeds():
 
 
 def main():
-    parser = harness.arguments(__doc__)
-    parser.add_argument("--only", choices=["classification", "regression", "retention", "seasons", "speed"])
-    options = parser.parse_args()
     warnings.filterwarnings("ignore", "the record is .* bits wide")
     tables = {
         "classification": lambda: classification(options.data),
@@ -206,7 +230,12 @@ def main():
         "retention": retention,
         "seasons": lambda: options.data and seasons(options.data),
         "speed": speeds,
+        "late": lambda: options.data and late_labels(options.data),
+        "size": sizes,
     }
+    parser = harness.arguments(__doc__)
+    parser.add_argument("--only", choices=tables)
+    options = parser.parse_args()
     for name, table in tables.items():
         if options.only in (None, name):
             table()

@@ -7,17 +7,19 @@ from scipy.signal import lfilter
 
 from stream_isdr.anomaly.kernels import (
     buckets,
+    categories,
     counters,
     drifts,
     flats,
     hours,
     ranges,
+    routines,
     shapes,
     shifts,
     spikes,
     thresholds,
 )
-from stream_isdr.anomaly.kernels.signals import BLOCK, RANGE, SIGNALS
+from stream_isdr.anomaly.kernels.signals import BLOCK, RANGE, SIGNALS, WARM_UP
 from tests.anomaly.streams import noise
 
 
@@ -147,3 +149,26 @@ def test_a_counter_gives_its_differences_and_passes_over_a_reset():
     totals = np.array([10.0, 21, 33, 46, 3, 17, 32, 48])
     found, _ = run(lambda own, total, _: counters.observe_counter(own, total, np.nan, False), counters.COUNTER, totals)
     assert found.tolist() == [10, 11, 12, 13, 13, 13, 15, 16]
+
+
+def test_a_shortfall_is_how_far_an_hour_stays_below_the_least_of_its_daily_peaks():
+    days = np.random.default_rng(0).integers(1000, 1050, (8, 24, 6))
+    days[:7, 3, 2] += 900
+    values = days.ravel()[: (7 * 24 + 4) * 6]
+
+    def step(own, bucket, count):
+        minute = (count - 1) * 10 % (7 * 24 * 60)
+        hours.record_hour(own, bucket, minute, 100.0, False)
+        return routines.shortfall_of(own, minute // 1440, minute // 60 % 24, minute % 60, 10.0, 100.0)
+
+    found, _ = run(step, hours.WEEK, values)
+    least = days[:7, 3].max(axis=1).min()
+    assert found[-1].tolist() == [days[7, 2:4].max() - least, least]
+    assert np.flatnonzero(found[:, 0]).tolist() == [len(values) - 2, len(values) - 1]
+
+
+def test_a_category_is_unusual_if_it_is_the_first_newcomer_for_long():
+    codes = np.repeat([1, 2, 3, 1, 4, 2, 5], [150, 20, 30, 200, 60, 50, 5])
+    found, _ = run(lambda own, code, _: categories.observe_category(own, code)[0], categories.CATEGORIES, codes)
+    firsts = np.unique(codes, return_index=True)[1]
+    assert np.flatnonzero(found).tolist() == firsts[1:][np.diff(firsts) > WARM_UP].tolist()
