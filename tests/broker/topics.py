@@ -23,6 +23,8 @@ class Kafka:
     def __init__(self, address):
         self.address = address
         self.options = {"bootstrap.servers": address, "log_level": 0, "reconnect.backoff.max.ms": 500}
+        # Or a client that outlives its test would bring its deleted topics back, with one replica.
+        self.options["allow.auto.create.topics"] = False
         self.admin = AdminClient(self.options)
         self._failures = []
         # A new partition may refuse its first batch, which a second one in flight would then overtake.
