@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 _RECORDS = [{"x": math.sin(n) * (1 + n), "y": math.cos(n), "side": "ab"[n % 2], "time": 1.8e9 + n} for n in range(700)]
 _RUNS: list[dict[str, Any]] = [
-    {"task": "learn", "target": "y"},
+    {"task": "learn", "target": "y", "key": "side"},
     {"task": "learn", "target": "side"},
     {"task": "detect", "key": "side", "time": "time"},
     {"task": "forecast", "target": "y"},
@@ -33,6 +33,10 @@ def main(parsed: Namespace) -> None:
 def _run(settings: dict[str, Any]) -> None:
     logging.disable()
     stream_isdr.Pipeline(settings | {"rejects": devnull}, _RECORDS).run()
+    if settings["task"] == "detect":  # as `--start-from` does
+        detector = stream_isdr.AnomalyDetector()
+        detector.learn_many(_RECORDS)
+        detector.merge(detector.state())
 
 
 def _encode_and_advise() -> None:
