@@ -33,7 +33,7 @@ def test_a_page_prints_what_it_says(page, tmp_path):
 
 def test_the_demo_shows_an_alert_stable_codes_and_lasting_learning(isdr):
     shown = isdr("demo").stdout
-    assert re.search(r"2022-04-27T1\d:00 +\d\d\.\d l/s", shown)  # the loss of water that began that afternoon
+    assert re.search(r"2022-04-27T15:00 +91\.3 l/s", shown)  # the loss of water that began that afternoon
     assert "101 of 101 earlier codes are the same" in shown
     worst = {
         name: max(map(float, errors))

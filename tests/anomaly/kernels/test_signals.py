@@ -81,7 +81,7 @@ def test_a_shift_is_a_fast_mean_against_a_slow_one():
     found, _ = run(step, np.dtype([("level", shifts.LEVEL), ("noise", shifts.MEANS)]), values)
     fast, slow = moving_mean(values, shifts.FAST), moving_mean(values, shifts.SLOW)
     plain = np.column_stack([np.maximum(slow / fast, 1) * (fast - slow), fast - slow]) / 10
-    np.testing.assert_allclose(found[BLOCK:], plain[BLOCK:], atol=1e-7)
+    np.testing.assert_allclose(found[BLOCK:], plain[BLOCK:], atol=1e-12)
 
 
 def test_a_range_is_left_by_what_passes_all_earlier_values():
