@@ -23,6 +23,12 @@ def _take(stream, count=None):
     return [{str(name): value for name, value in record.items()} for record in records], list(targets)
 
 
+def electricity(data):
+    with (data / "electricity.csv").open() as file:
+        rows = [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]
+    return rows, [int(row.pop("class")) for row in rows]
+
+
 def classification_sets(data=None):
     """Records and targets by name. `data` is a folder with electricity.csv."""
     sets = {
@@ -37,9 +43,7 @@ def classification_sets(data=None):
         "Waveform": _take(synth.Waveform(seed=7), 3000),
     }
     if data:
-        with (data / "electricity.csv").open() as file:
-            rows = [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]
-        sets["Electricity"] = rows, [int(row.pop("class")) for row in rows]
+        sets["Electricity"] = electricity(data)
     return sets
 
 
@@ -177,8 +181,7 @@ def seasons(data):
 
 def late_labels(data):
     harness.heading("Accuracy on Electricity with late labels", "Records late", "Ours", "MOA's best")
-    frame = pd.read_csv(data / "electricity.csv")
-    labels, records = frame.pop("class").tolist(), frame.to_dict("records")
+    records, labels = electricity(data)
     for delay, peer in MOA_ON_ELECTRICITY.items():
         model, predicted = Classifier(), []
         for number, record in enumerate(records):

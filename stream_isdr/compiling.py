@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
-from numba import config, njit, types
+from numba import config, njit, typeof, types
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
@@ -66,6 +66,11 @@ def entry(function: Function, **options: Any) -> Function:
     with suppress(RuntimeError):  # nowhere to write, as in a read-only container
         dispatcher._cache = _KernelCache(function)
     return cast("Function", dispatcher)
+
+
+def unchecked(function: Any, *arguments: Any) -> Callable[..., int]:
+    """An `entry` for arguments like these, without numba's check of their types, which costs more than one record."""
+    return function.compile(tuple(map(typeof, arguments)))  # type: ignore[no-any-return]
 
 
 def compiled(function: Function, **options: Any) -> Function:

@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import typeof
 
 from stream_isdr.anomaly.kernels.batches import forget_keys, judge_batch
 from stream_isdr.anomaly.kernels.memory import KEY, LINK, LONG_MEMORY, MOST_LONG_MEMORIES, USAGE, Pools
@@ -14,7 +13,7 @@ from stream_isdr.anomaly.kernels.ranges import RAW
 from stream_isdr.anomaly.kernels.readings import READING
 from stream_isdr.anomaly.kernels.records import VERDICT, new_work
 from stream_isdr.anomaly.kernels.series import FIELD, SERIES
-from stream_isdr.compiling import Array
+from stream_isdr.compiling import Array, unchecked
 from stream_isdr.series.columns import plain_columns
 from stream_isdr.series.stuck import is_stuck
 
@@ -47,9 +46,8 @@ class SeriesBank:
             _grow(memory.long_memories, min(long_memories, MOST_LONG_MEMORIES) + 1)
 
     def make_room(self, slots: int, fields: int) -> None:
-        if slots > len(self._memory.keys) or fields > len(self._memory.missing):
-            _grow(self._memory.keys, slots)
-            _grow(self._memory.missing, fields)
+        _grow(self._memory.keys, slots)
+        _grow(self._memory.missing, fields)
 
     def records_of(self, slot: int) -> int:
         return int(self._memory.keys["records"][slot])
@@ -136,10 +134,8 @@ class SeriesBank:
 
 @cache
 def _kernel() -> Callable[..., int]:
-    """The kernel without numba's check of its arguments' types, which would cost more than judging a record."""
     batch = np.zeros(0, VERDICT), np.zeros(0, np.int64), np.zeros(0, READING)
-    arguments = _new_pools(), _new_pools(), True, np.zeros(0, FIELD), 0, *batch, *new_work(), 0
-    return judge_batch.compile(tuple(map(typeof, arguments)))  # type: ignore[attr-defined, no-any-return]
+    return unchecked(judge_batch, _new_pools(), _new_pools(), True, np.zeros(0, FIELD), 0, *batch, *new_work(), 0)
 
 
 def _new_pools() -> Pools:

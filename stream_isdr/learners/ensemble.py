@@ -5,9 +5,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import typeof
 
-from stream_isdr.compiling import Array
+from stream_isdr.compiling import Array, unchecked
 from stream_isdr.learners.kernels import classification, ensemble, regression
 from stream_isdr.learners.kernels.ensemble import INDEX, LABEL, LEARN
 from stream_isdr.learners.kernels.experts import Experts
@@ -222,11 +221,9 @@ def slots_in(state: dict[str, Any]) -> int:
 
 @cache
 def _kernel(classifies: bool) -> Callable[..., int]:
-    """The kernel without numba's check of its arguments' types, which would cost more than the work on one record."""
     empty = Ensemble(np.zeros(0, COLUMN), classifies, FEWEST_SLOTS)
     arguments = (empty.experts, INDEX, NO_SCORES, np.zeros(0, LABEL), empty.histories, NO_SCORES, NO_SCORES, NO_SCORES)
-    run = ensemble.runner(classification if classifies else regression)
-    return run.compile(tuple(map(typeof, arguments)))  # type: ignore[attr-defined, no-any-return]
+    return unchecked(ensemble.runner(classification if classifies else regression), *arguments)
 
 
 def _sparse(table: Array) -> list[Array]:

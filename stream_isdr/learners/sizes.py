@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_isdr.compiling import Array, entry_kernel
 from stream_isdr.learners.ensemble import overlaid
+from stream_isdr.series.columns import plain_columns
 
 SIZES_APART = 30.0  # from this factor on, a model's errors on the large targets drown the small ones
 SHARED = 0  # the number of the model that keys begin with
@@ -52,10 +53,7 @@ class KeySizes:
 
     def state(self) -> dict[str, Any]:
         keys = self._keys[: 1 + np.flatnonzero(self._keys["labels"]).max(initial=0)]
-        return {
-            "keys": {name: keys[name].copy() for name in _KEY.names or ()},
-            "totals": list(self._totals.item()),
-        }
+        return {"keys": dict(plain_columns(keys.copy())), "totals": list(self._totals.item())}
 
     def restore(self, state: dict[str, Any]) -> None:
         self._keys, self._totals[0] = np.zeros(len(state["keys"]["model"]), _KEY), tuple(state["totals"])

@@ -64,7 +64,7 @@ def observe_bucket(calibration: Struct, bucket: int) -> None:
     step = abs(bucket - calibration.last) if calibration.count > 1 else 0
     calibration.step, calibration.last = follow(calibration.step, step, calibration.count, _STEP_MEMORY), bucket
     calibration.seen += 1
-    calibration.central += abs(bucket - _CENTRE) < bucket_of(_CENTRAL) - _CENTRE
+    calibration.central += abs(bucket - _CENTRE) < width_of(_CENTRAL)
     calibration.lowest = min(calibration.lowest or bucket, bucket)
     calibration.highest = max(calibration.highest, bucket)
 
